@@ -1,0 +1,17 @@
+"""The one way that loops are compiled."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., object])
+
+
+def kernel(function: F) -> F:
+    """Compile a serial, cached loop that releases the GIL.
+
+    numba's own threads are avoided: under OpenMP they kill a forked child, and its fallback layer aborts when two
+    threads call at once. Sums may be reordered so that they vectorize, but NaN and infinity keep their meaning.
+    """
+    return numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})(function)

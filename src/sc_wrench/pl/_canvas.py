@@ -1,0 +1,45 @@
+"""What every plot shares: where it draws, how it ends, and users' text kept as text."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, TypeVar
+
+import matplotlib.pyplot as plt
+import numpy as np
+import scanpy as sc
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from matplotlib.axes import Axes
+
+T = TypeVar("T")
+
+# Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
+PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000", "#F0E442")
+
+
+def panels(
+    ax: Axes | Sequence[Axes] | None, rows: int = 1, columns: int = 1, size: tuple[float, float] = (4.0, 3.4)
+) -> list[Axes]:
+    """Return the caller's axes, or a new grid whose panels measure `size` inches each."""
+    if ax is None:
+        figsize = (size[0] * columns, size[1] * rows)
+        return list(plt.subplots(rows, columns, figsize=figsize, layout="constrained", squeeze=False)[1].flat)
+    given = list(np.ravel(np.asarray(ax, dtype=object)))
+    if len(given) != rows * columns:
+        raise ValueError(f"This plot has {rows * columns} panels, but `ax` holds {len(given)}. Pass one for each.")
+    return given
+
+
+def finish(drawn: T, show: bool | None) -> T | None:
+    """Show the figure, or return its axes, as scanpy does."""
+    if sc.settings.autoshow if show is None else show:
+        plt.show()
+        return None
+    return drawn
+
+
+def literal(label: object) -> str:
+    """Escape a label so that matplotlib does not read it as mathematics."""
+    return str(label).replace("$", r"\$")
