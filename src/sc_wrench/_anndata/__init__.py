@@ -1,0 +1,1 @@
+"""Between AnnData and the estimators: which matrix, which genes, and what is stored."""

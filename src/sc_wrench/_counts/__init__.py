@@ -1,0 +1,8 @@
+"""Any storage, as checked CSR row blocks that kernels are mapped over. Knows no statistics."""
+
+from ._block import Block
+from ._counts import Counts
+from ._divide import divide_rows
+from ._storage import is_lazy, is_on_disk
+
+__all__ = ["Block", "Counts", "divide_rows", "is_lazy", "is_on_disk"]

@@ -1,0 +1,99 @@
+"""Divide each row by its own number, into new buffers."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._jit import kernel
+from .._threads import in_threads
+from ._block import as_float
+from ._storage import is_lazy
+
+ENTRIES_PER_TASK = 2**22
+
+
+def result_dtype(dtype: np.dtype) -> np.dtype:
+    """float64 stays; all else becomes float32, as in scanpy."""
+    return np.dtype(np.float64 if dtype.kind == "f" and dtype.itemsize >= 8 else np.float32)
+
+
+def divide_rows(matrix: Any, divisors: np.ndarray, *, n_jobs: int | None = None) -> Any:
+    """Divide a checked matrix. The result has its format and shares no buffer with it."""
+    if is_lazy(matrix):
+        from ._dask import divide_lazily
+
+        return divide_lazily(matrix, divisors)
+    if sp.issparse(matrix):
+        return _divide_sparse(matrix if matrix.format == "csc" else matrix.tocsr(), 1 / divisors, n_jobs)
+    result = np.empty_like(matrix, result_dtype(matrix.dtype), subok=False)
+    step = ENTRIES_PER_TASK // max(matrix.shape[1], 1) + 1
+
+    def divide(start: int) -> None:
+        rows = slice(start, start + step)
+        np.divide(np.asarray(matrix[rows]), divisors[rows, None].astype(result.dtype), out=result[rows])
+
+    list(in_threads(divide, range(0, len(result), step), n_jobs))
+    return result
+
+
+def _divide_sparse(matrix: Any, scales: np.ndarray, n_jobs: int | None) -> Any:
+    indptr = matrix.indptr.astype(np.int64)
+    indices = np.empty(indptr[-1], matrix.indices.dtype)
+    data = np.empty(indptr[-1], result_dtype(matrix.dtype))
+
+    def divide(lines: tuple[int, int]) -> bool:
+        start, stop = lines
+        entries = slice(indptr[start], indptr[stop])
+        edges, values = indptr[start : stop + 1] - indptr[start], as_float(matrix.data[entries])
+        if matrix.format == "csr":
+            _scale_lines(edges, values, scales[start:stop], data[entries])
+        else:
+            np.multiply(values, scales[matrix.indices[entries]], out=data[entries])
+        return _copy_indices(edges, matrix.indices[entries], indices[entries])
+
+    cuts = np.flatnonzero(np.diff(indptr[:-1] // ENTRIES_PER_TASK, prepend=-1))
+    increasing = list(in_threads(divide, list(pairwise([*cuts, len(indptr) - 1])), n_jobs))
+    # The constructor would scan, and perhaps convert, the index arrays.
+    kind = getattr(sp, f"{matrix.format}_{'array' if isinstance(matrix, sp.sparray) else 'matrix'}")
+    result = kind(matrix.shape, dtype=data.dtype)
+    result.indptr, result.indices, result.data = matrix.indptr.copy(), indices, data
+    result.has_sorted_indices = result.has_canonical_format = all(increasing)
+    if not all(increasing) and _repeats_an_index(indptr, indices, max(matrix.shape)):
+        result.sum_duplicates()  # log1p of two halves is not log1p of the whole
+    return result
+
+
+@kernel
+def _scale_lines(edges: np.ndarray, values: np.ndarray, scales: np.ndarray, result: np.ndarray) -> None:
+    for line in range(len(scales)):
+        scale = scales[line]
+        for k in range(np.uint64(edges[line]), np.uint64(edges[line + 1])):
+            result[k] = values[k] * scale
+
+
+@kernel
+def _copy_indices(edges: np.ndarray, indices: np.ndarray, result: np.ndarray) -> bool:
+    """Copy, and tell whether the indices increase within every line."""
+    unsorted = np.uint32(0)
+    for line in range(len(edges) - 1):
+        source, target = indices[edges[line] : edges[line + 1]], result[edges[line] : edges[line + 1]]
+        for k in range(len(source)):
+            target[k] = source[k]
+        for k in range(len(source) - 1):
+            unsorted |= np.uint32(source[k + 1] <= source[k])
+    return unsorted == 0
+
+
+@kernel
+def _repeats_an_index(indptr: np.ndarray, indices: np.ndarray, width: int) -> bool:
+    last_line = np.full(width, -1)
+    for line in range(len(indptr) - 1):
+        for index in indices[indptr[line] : indptr[line + 1]]:
+            if last_line[index] == line:
+                return True
+            last_line[index] = line
+    return False

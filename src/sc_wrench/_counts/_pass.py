@@ -1,0 +1,48 @@
+"""One pass over some rows: the unit of work that threads and Dask both run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from ._block import Checker
+    from ._storage import Reader
+
+
+@dataclass
+class Summary:
+    """What a pass has learnt of consecutive rows: a depth and a result for each block, and one total."""
+
+    depths: list[np.ndarray]
+    results: list[Any]
+    total: np.ndarray | None
+
+    def extend(self, later: Summary) -> Summary:
+        """Join with the rows that follow. Neither side changes, since Dask may run a task twice."""
+        total = None if self.total is None else self.total + later.total
+        return Summary(self.depths + later.depths, self.results + later.results, total)
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A function to call on each block, after an array to add into where `total_shape` is given."""
+
+    function: Callable[..., Any]
+    total_shape: tuple[int, ...] | None
+    checker: Checker
+
+    def run(self, reader: Reader, rows: np.ndarray, by_cell: Sequence[np.ndarray], offset: int = 0) -> Summary:
+        """Visit `rows` of the matrix, whose row `offset` is the reader's first."""
+        summary = Summary([], [], None if self.total_shape is None else np.zeros(self.total_shape))
+        total = () if summary.total is None else (summary.total,)
+        for start, stop in pairwise(reader.blocks(rows - offset)):
+            block = self.checker(*reader.read(rows[start:stop] - offset), rows[start:stop])
+            summary.depths.append(block.depth)
+            summary.results.append(self.function(block, *total, *(values[start:stop] for values in by_cell)))
+        return summary

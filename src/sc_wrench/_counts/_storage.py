@@ -1,0 +1,192 @@
+"""Rows of a matrix in memory or on disk, read as raw CSR arrays."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from anndata.abc import CSCDataset, CSRDataset
+
+from .._jit import kernel
+from ._block import CorruptMatrixError, as_float
+
+RawRows = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+BLOCK_ENTRIES = 2**19  # a block stays in the processor's cache from its check to its kernel
+DISK_BLOCK_ENTRIES = 2**22
+MAX_CSC_ENTRIES_ON_DISK = 2**28
+
+
+def is_lazy(matrix: Any) -> bool:
+    """Tell a Dask array, without importing Dask."""
+    return hasattr(matrix, "__dask_graph__")
+
+
+def is_on_disk(matrix: Any) -> bool:
+    """Tell a backed sparse matrix, or an HDF5 or zarr array."""
+    return not (isinstance(matrix, np.ndarray) or sp.issparse(matrix) or is_lazy(matrix))
+
+
+class Reader(ABC):
+    """A matrix that is not lazy."""
+
+    block_entries = BLOCK_ENTRIES
+
+    def __init__(self, matrix: Any) -> None:
+        self.matrix = matrix
+        if is_on_disk(matrix):
+            self.block_entries = DISK_BLOCK_ENTRIES
+
+    def blocks(self, rows: np.ndarray) -> np.ndarray:
+        """Cut increasing `rows` into runs that cost about the same to read, and return the runs' edges."""
+        return np.append(
+            np.flatnonzero(np.diff(self.entries_before(rows) // self.block_entries, prepend=-1)), len(rows)
+        )
+
+    @abstractmethod
+    def entries_before(self, rows: np.ndarray) -> np.ndarray:
+        """Count the entries that reading touches before it reaches each of the `rows`."""
+
+    def read(self, rows: np.ndarray) -> RawRows:
+        """Read increasing `rows`."""
+        return _csr_rows(self.band(int(rows[0]), int(rows[-1]) + 1), rows - rows[0])
+
+    @abstractmethod
+    def band(self, start: int, stop: int) -> Any:
+        """Read consecutive rows into a scipy CSR matrix."""
+
+
+class CsrReader(Reader):
+    """CSR in memory, where any rows can be reached at no cost for the others."""
+
+    def __init__(self, matrix: Any) -> None:
+        super().__init__(matrix)
+        _check_indptr(matrix.indptr, matrix.shape[0], min(len(matrix.indices), len(matrix.data)))
+
+    def entries_before(self, rows: np.ndarray) -> np.ndarray:
+        lengths = self.matrix.indptr[rows + 1] - self.matrix.indptr[rows]
+        return np.cumsum(lengths, dtype=np.int64) - lengths
+
+    def read(self, rows: np.ndarray) -> RawRows:
+        return _csr_rows(self.matrix, rows)
+
+    def band(self, start: int, stop: int) -> Any:
+        return self.matrix[start:stop]
+
+
+class BackedCsrReader(Reader):
+    """CSR in an HDF5 file or a zarr store."""
+
+    def __init__(self, matrix: Any) -> None:
+        super().__init__(matrix)
+        self.indptr = matrix.group["indptr"][...].astype(np.int64)
+        _check_indptr(self.indptr, matrix.shape[0], matrix.group["data"].shape[0])
+
+    def entries_before(self, rows: np.ndarray) -> np.ndarray:
+        return self.indptr[rows]
+
+    def band(self, start: int, stop: int) -> Any:
+        return self.matrix[start:stop]
+
+
+class CscReader(Reader):
+    """CSC in memory, transposed one band of rows at a time."""
+
+    def __init__(self, matrix: Any) -> None:
+        n_cells, n_genes = matrix.shape
+        _check_indptr(matrix.indptr, n_genes, min(len(matrix.indices), len(matrix.data)))
+        cells = matrix.indices[: matrix.indptr[-1]]
+        if len(cells) and not 0 <= cells.min() <= cells.max() < n_cells:
+            raise CorruptMatrixError(f"it holds an index outside its {n_cells:,} rows")
+        unflagged = sp.csc_array((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
+        super().__init__(unflagged if unflagged.has_sorted_indices else unflagged.sorted_indices())
+        self.block_entries = max(BLOCK_ENTRIES, 128 * n_genes)  # each band searches every column
+
+    def entries_before(self, rows: np.ndarray) -> np.ndarray:
+        return rows * (self.matrix.nnz // self.matrix.shape[0] + 1)
+
+    def band(self, start: int, stop: int) -> Any:
+        matrix = self.matrix
+        column_edges, at = _entries_between(matrix.indptr, matrix.indices, start, stop)
+        arrays = as_float(matrix.data[at]), (matrix.indices[at] - start).astype(np.int32), column_edges
+        return sp.csc_array(arrays, shape=(stop - start, matrix.shape[1])).tocsr()
+
+
+class DenseReader(Reader):
+    """An array in memory or on disk."""
+
+    def entries_before(self, rows: np.ndarray) -> np.ndarray:
+        return rows * self.matrix.shape[1]
+
+    def band(self, start: int, stop: int) -> Any:
+        dense = np.require(as_float(np.asarray(self.matrix[start:stop])), requirements=["C", "W"])
+        indptr = np.zeros(len(dense) + 1, np.int32)
+        indices, data = np.empty(dense.size, np.int32), np.empty(dense.size, dense.dtype)
+        _compress(dense, indptr, indices, data)
+        return sp.csr_array((data[: indptr[-1]], indices[: indptr[-1]], indptr), shape=dense.shape)
+
+
+def reader_for(matrix: Any) -> Reader:
+    """Choose the reader for a storage."""
+    if isinstance(matrix, CSRDataset):
+        return BackedCsrReader(matrix)
+    if isinstance(matrix, CSCDataset):
+        if matrix.group["data"].shape[0] > MAX_CSC_ENTRIES_ON_DISK:
+            raise ValueError(
+                f"The counts are stored by gene (CSC) and have over {MAX_CSC_ENTRIES_ON_DISK:,} entries, so they "
+                "cannot be streamed by cell. Load them with `adata.to_memory()`, or write them once as CSR."
+            )
+        matrix = matrix.to_memory()
+    if not sp.issparse(matrix):
+        return DenseReader(matrix)
+    return CscReader(matrix) if matrix.format == "csc" else CsrReader(matrix.tocsr())
+
+
+def _check_indptr(indptr: np.ndarray, n_lines: int, n_entries: int) -> None:
+    if len(indptr) != n_lines + 1 or indptr[0] != 0 or indptr[-1] > n_entries or (indptr[1:] < indptr[:-1]).any():
+        raise CorruptMatrixError("its `indptr` does not rise from 0 to the number of stored values")
+
+
+def _csr_rows(matrix: Any, rows: np.ndarray) -> RawRows:
+    starts, stops = matrix.indptr[rows], matrix.indptr[rows + 1]
+    if not np.array_equal(starts[1:], stops[:-1]):
+        picked = matrix[rows]
+        return picked.indptr, picked.indices, picked.data
+    entries = slice(starts[0], stops[-1])
+    return np.append(starts, stops[-1]) - starts[0], matrix.indices[entries], matrix.data[entries]
+
+
+@kernel
+def _compress(dense: np.ndarray, indptr: np.ndarray, indices: np.ndarray, data: np.ndarray) -> None:
+    size = np.uint64(0)
+    for row in range(len(dense)):
+        for gene in range(dense.shape[1]):
+            indices[size], data[size] = gene, dense[row, gene]
+            size += np.uint64(dense[row, gene] != 0)
+        indptr[row + 1] = size
+
+
+@kernel
+def _entries_between(indptr: np.ndarray, cells: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+    """Locate, column by column, the entries of a sorted CSC matrix that lie in a band of rows."""
+    n_genes = len(indptr) - 1
+    first, edges = np.empty(n_genes, np.int64), np.zeros(n_genes + 1, np.int32)
+    for gene in range(n_genes):
+        low, high = np.int64(indptr[gene]), np.int64(indptr[gene + 1])
+        end = high
+        while low < high:
+            middle = (low + high) >> 1
+            if cells[middle] < start:
+                low = middle + 1
+            else:
+                high = middle
+        while high < end and cells[high] < stop:
+            high += 1
+        first[gene], edges[gene + 1] = low, edges[gene] + high - low
+    at = np.empty(edges[-1], np.int64)
+    for gene in range(n_genes):
+        for k in range(edges[gene + 1] - edges[gene]):
+            at[edges[gene] + k] = first[gene] + k
+    return edges, at

@@ -1,0 +1,92 @@
+"""The one runner of every method: it sets empty cells aside and centres the factors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .._labels import Groups
+from .._report import counted
+from ._estimate import UnsuitableDataError
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from .._counts import Counts
+    from ._table import Method
+
+MAX_GROUPS = 10_000
+MAX_GROUPS_TIMES_GENES = 2**29
+
+
+@dataclass(frozen=True)
+class Factors:
+    """Centred factors for every cell, 1 where a cell is empty."""
+
+    depth: np.ndarray
+    composition: np.ndarray
+    size: np.ndarray
+    typical_depth: float
+    per_group: pd.DataFrame
+    per_gene: dict[str, np.ndarray]
+    found_groups: Groups | None
+
+
+def fit(
+    counts: Counts, groups: Groups | None, method: Method, options: Mapping[str, Any], rng: np.random.Generator
+) -> Factors:
+    """Run a method's estimator."""
+    _refuse_unreachable(counts, groups, method)
+    given = groups or Groups.one(counts.n_cells)
+    if method.self_sufficient:
+        estimate = method.estimator(counts, groups, rng, **options)
+        filled = _filled_cells(counts)
+        given = estimated = estimate.found_groups or given
+        size = estimate.size[filled]
+    else:
+        filled = _filled_cells(counts)
+        estimated = given if filled.all() else given.take(filled)
+        estimate = method.estimator(counts.take(filled), estimated, rng, **options)
+        size = estimate.size
+    if (bad := ~(np.isfinite(size) & (size > 0))).any():
+        raise UnsuitableDataError(
+            f"Method {method.name!r} gives no positive factor for {counted(bad.sum(), 'cell')} "
+            f"({counts.take(filled).name_cells(bad)}), as these counts are too sparse for it. Use `method='robust'`."
+        )
+
+    typical_depth = float(np.exp(np.log(counts.depth[filled]).mean()))
+    log_composition = np.zeros(counts.n_cells)
+    log_ratio = np.log(size / counts.depth[filled])
+    log_composition[filled] = log_ratio - log_ratio.mean()
+    composition = np.exp(log_composition)
+    n_filled = np.bincount(given.codes, filled, len(given))
+    group_factor = np.exp(np.bincount(given.codes, log_composition, len(given)) / np.maximum(n_filled, 1))
+    table = pd.DataFrame({"n_cells": given.sizes, "composition_factor": group_factor}, index=given.names)
+    for name, values in estimate.per_group.items():
+        table[name] = pd.Series(values, index=estimated.names)
+    centred = np.where(filled, counts.depth * composition / typical_depth, 1.0)
+    return Factors(counts.depth, composition, centred, typical_depth, table, estimate.per_gene, estimate.found_groups)
+
+
+def _refuse_unreachable(counts: Counts, groups: Groups | None, method: Method) -> None:
+    if not (method.streams or counts.in_memory):
+        raise UnsuitableDataError(
+            f"Method {method.name!r} needs all counts in memory at once. Use `method='robust'`, which streams, or "
+            "load them with `adata.to_memory()`."
+        )
+    most = min(MAX_GROUPS, MAX_GROUPS_TIMES_GENES // counts.n_genes)
+    if groups is not None and len(groups) > most:
+        raise ValueError(
+            f"`groupby` gives {len(groups):,} groups; the limit with {counted(counts.n_genes, 'gene')} is {most:,}. "
+            "Use coarser labels, or none."
+        )
+
+
+def _filled_cells(counts: Counts) -> np.ndarray:
+    filled = counts.depth > 0
+    if not filled.any():
+        raise ValueError("No cell has a count in the genes used. Check `layer` and `mask_var`.")
+    return filled

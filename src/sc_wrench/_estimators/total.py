@@ -1,0 +1,18 @@
+"""Library size: no correction for composition."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ._estimate import Estimate
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from .._counts import Counts
+    from .._labels import Groups
+
+
+def estimate(counts: Counts, groups: Groups, rng: np.random.Generator) -> Estimate:
+    """Take each cell's total."""
+    return Estimate(counts.depth)

@@ -1,0 +1,54 @@
+"""How the package talks to its user: log lines, warnings, progress and names in messages."""
+
+from __future__ import annotations
+
+import logging
+import sys
+import time
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from tqdm import tqdm
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+
+T = TypeVar("T")
+
+QUIET_SECONDS = 3.0
+_PACKAGE = str(Path(__file__).parent)
+
+
+def info(message: str) -> None:
+    """Log through scanpy, and so at its verbosity, unless nobody has paid the seconds that importing it takes."""
+    logger = sys.modules.get("scanpy.logging") or logging.getLogger("sc_wrench")
+    logger.info(message)
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the caller's own line."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, UserWarning, stacklevel=level)
+
+
+def some(names: Any, most: int = 5) -> str:
+    """Quote the first few names and count the rest."""
+    shown = ", ".join(repr(str(name)) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def counted(number: int, noun: str) -> str:
+    """Write a number with its noun: "1 cell", "2,700 cells"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def progress(steps: Iterable[T], total: int, description: str, started: float) -> Iterator[T]:
+    """Yield the steps, with a bar once the run that `started` (by `time.monotonic`) is no longer quick."""
+    remaining = iter(steps)
+    for done, step in enumerate(remaining, start=1):
+        yield step
+        if done < total and time.monotonic() - started > QUIET_SECONDS:
+            yield from tqdm(remaining, desc=description, total=total, initial=done, leave=False)

@@ -1,0 +1,149 @@
+"""Estimate size factors and store them."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+from .._anndata import record, slots
+from .._anndata.run import Seed, run_method
+from .._anndata.source import check_anndata, open_counts
+from .._estimators import Factors, method_named
+from .._report import counted, info, warn
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
+    import numpy as np
+    from anndata import AnnData
+
+    from .._counts import Counts
+
+
+def size_factors(
+    adata: AnnData,
+    groupby: str | Sequence[str] | None = None,
+    *,
+    method: str = "robust",
+    layer: str | None = None,
+    mask_var: str | np.ndarray | None = None,
+    allow_fractional: bool = False,
+    key_added: str = "wrench",
+    rng: Seed = 0,
+    n_jobs: int | None = None,
+    copy: bool = False,
+    **options: Any,
+) -> AnnData | None:
+    """Estimate a size factor for each cell that corrects for depth and for composition.
+
+    No matrix is changed. To divide the counts as well, call :func:`~sc_wrench.pp.normalize`.
+
+    Parameters
+    ----------
+    adata
+        Cells or samples × genes or taxa: dense, CSR or CSC; in memory, backed or on Dask.
+    groupby
+        One or several columns of `obs` with labels such as cell types or conditions. Without it the default method
+        finds groups itself.
+    method
+        `"robust"`, this project's estimator; the published `"w0"` to `"w3"`, `"variance_median"`, `"hurdle_median"`
+        and `"hurdle_matching"`; `"spike_in"`; or the rivals `"total"`, `"tmm"`, `"deseq"`, `"poscounts"`, `"css"`,
+        `"clr"` and `"pooling"`. See :doc:`/choosing`.
+    layer
+        The layer that holds raw counts, if `X` does not.
+    mask_var
+        The genes that set the scale: a boolean array, or the name of such a column of `var`. By default all but ERCC
+        spike-ins and, where `var["feature_types"]` is mixed, features other than "Gene Expression".
+    allow_fractional
+        Admit counts that are not integers, as from alevin, kallisto or ambient correction.
+    key_added
+        The prefix of all that is stored.
+    rng
+        The seed for sampling cells of large data sets.
+    n_jobs
+        The number of threads. By default `numba.get_num_threads()`.
+    copy
+        Return a changed copy and leave `adata` as it is.
+    **options
+        The method's own options.
+
+    Returns
+    -------
+    The copy if `copy=True`, else None. Stores `obs["wrench_size_factor"]`, `obs["wrench_depth"]`,
+    `obs["wrench_composition_factor"]`, `obs["wrench_group"]` where groups were found, and in `uns["wrench"]` the
+    parameters and a table of the groups. See :doc:`/storage`.
+
+    Examples
+    --------
+    >>> import sc_wrench as sw
+    >>> adata = sw.datasets.simulate(600)
+    >>> sw.pp.size_factors(adata, "group")
+    >>> adata.uns["wrench"]["groups"].columns.tolist()
+    ['n_cells', 'composition_factor', 'standard_error', 'unchanged_share']
+    """
+    request = Request(groupby, method, layer, mask_var, allow_fractional, key_added, rng, n_jobs, options)
+    adata, counts = request.open(adata, copy=copy)
+    request.store(adata, counts, request.estimate(adata, counts))
+    return adata if copy else None
+
+
+@dataclass(frozen=True)
+class Request:
+    """The steps that `size_factors` and `normalize` share. Only `store` changes the AnnData."""
+
+    groupby: str | Sequence[str] | None
+    method: str
+    layer: str | None
+    mask_var: str | np.ndarray | None
+    allow_fractional: bool
+    key: str
+    rng: Seed
+    n_jobs: int | None
+    options: Mapping[str, Any]
+
+    def open(self, adata: AnnData, *, copy: bool) -> tuple[AnnData, Counts]:
+        """Return the AnnData to write to, and its counts."""
+        check_anndata(adata)
+        record.check_key(adata, self.key)
+        if adata.isbacked and (copy or adata.is_view):
+            raise ValueError(
+                "A backed AnnData can be neither copied nor written to through a view. Pass the whole of it with "
+                "`copy=False`, or open the file with `anndata.experimental.read_lazy`."
+            )
+        info(f"computing size factors with method {method_named(self.method).name!r}")
+        adata = adata.copy() if copy else adata
+        slot = slots.of_layer(self.layer)
+        return adata, open_counts(
+            adata, slot, mask_var=self.mask_var, allow_fractional=self.allow_fractional, n_jobs=self.n_jobs
+        )
+
+    def estimate(self, adata: AnnData, counts: Counts) -> Factors:
+        """Run the method."""
+        started = time.perf_counter()
+        factors = run_method(adata, counts, self.groupby, self.method, self.options, self.rng)
+        if (empty := factors.depth == 0).any():
+            warn(
+                f"{counted(empty.sum(), 'cell')} ({counts.name_cells(empty)}) had no counts in the genes used, took no "
+                "part in the estimate and got factors of 1."
+            )
+        info(
+            f"    finished ({time.perf_counter() - started:.2f} s): {counted(len(factors.per_group), 'group')}, "
+            f"composition factors from {factors.composition.min():.2f} to {factors.composition.max():.2f}"
+        )
+        return factors
+
+    def store(self, adata: AnnData, counts: Counts, factors: Factors, **more_params: Any) -> None:
+        """Write the factors and the record."""
+        method = method_named(self.method)
+        params = {
+            "method": method.name,
+            "groupby": [self.groupby] if isinstance(self.groupby, str) else self.groupby,
+            "explicit_genes": self.mask_var is not None,
+            "allow_fractional": self.allow_fractional,
+            "rng": self.rng if isinstance(self.rng, Integral) else None,
+        }
+        params |= method.options(self.options) | more_params
+        record.store(adata, self.key, factors, counts.mask, slots.of_layer(self.layer), params)
+        info(f"    added {self.key + '_size_factor'!r} to adata.obs and {self.key!r} to adata.uns")
