@@ -1,0 +1,20 @@
+"""DESeq2's "poscounts": the median of ratios, with zeros left out."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ._estimate import Estimate
+from ._ratios import mean_logs, median_ratios
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from .._counts import Counts
+    from .._labels import Groups
+
+
+def estimate(counts: Counts, groups: Groups, rng: np.random.Generator) -> Estimate:
+    """Take each cell's median ratio, over its detected genes, to the n-th root of their positive counts' product."""
+    log_reference, _ = mean_logs(counts)
+    return Estimate(median_ratios(counts, log_reference, "poscounts"))
