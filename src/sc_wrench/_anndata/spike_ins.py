@@ -1,0 +1,108 @@
+"""Find the spike-ins of an AnnData: among its genes, or beside them in `obs` or `obsm`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .._counts import Counts
+from .._estimators import UnsuitableDataError
+from .._labels import column
+from .._report import counted, some
+from .genes import ercc_mask, read_mask
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+SOURCES = "a boolean column of `var`, a column of `obs` with each cell's total, or a matrix of counts in `obsm`"
+
+
+@dataclass(frozen=True)
+class SpikeIns:
+    """Each cell's spike-in counts, the amount added to it (of geometric mean 1), and which genes are spike-ins."""
+
+    totals: np.ndarray
+    amounts: np.ndarray
+    genes: np.ndarray
+
+
+def inputs(
+    adata: AnnData, counts: Counts, *, spike_ins: str | np.ndarray | None = None, amounts: str | None = None
+) -> dict[str, np.ndarray]:
+    """Turn the options of `method="spike_in"` into its estimator's."""
+    found = read_spike_ins(adata, counts, spike_ins, amounts)
+    return {"totals": found.totals, "amounts": found.amounts}
+
+
+def read_spike_ins(adata: AnnData, counts: Counts, source: Any, amounts: str | None) -> SpikeIns:
+    """Add up the spike-ins that `source` points to; by default, the genes with ERCC ids."""
+    added = _read_amounts(adata, amounts)
+    place = _place_of(adata, source) if isinstance(source, str) else "var"
+    if place == "var":
+        genes = ercc_mask(adata) if source is None else read_mask(adata, source, "spike_ins")
+        if not genes.any():
+            cause = "no gene has an ERCC id, such as 'ERCC-00002'" if source is None else "`spike_ins` marks no gene"
+            raise UnsuitableDataError(
+                f"Found no spike-ins: {cause}. If there are some, name them with `spike_ins=`: {SOURCES}."
+            )
+        totals = counts.with_genes(genes).depth
+    else:
+        genes, totals = np.zeros(adata.n_vars, bool), _counts_beside(adata, counts, source, place).depth
+    if not totals.any():
+        raise UnsuitableDataError("The spike-ins have no count in any cell. Check that they were added and aligned to.")
+    return SpikeIns(totals, added, genes)
+
+
+def _place_of(adata: AnnData, name: str) -> str:
+    names = {"var": list(adata.var.columns), "obs": list(adata.obs.columns), "obsm": list(adata.obsm)}
+    places = [place for place in names if name in names[place]]
+    if not places:
+        raise KeyError(
+            f"{name!r} is in none of `adata.var`, `adata.obs` and `adata.obsm`. `spike_ins` names {SOURCES}."
+        )
+    if len(places) > 1:
+        raise ValueError(f"`spike_ins={name!r}` is ambiguous: that name is in each of {some(places)}. Rename one.")
+    return places[0]
+
+
+def _counts_beside(adata: AnnData, counts: Counts, name: str, place: str) -> Counts:
+    """Open spike-ins that are kept apart from the genes, to be checked like any counts."""
+    matrix = column(adata.obs, name).to_frame() if place == "obs" else adata.obsm[name]
+    names = list(getattr(matrix, "columns", range(matrix.shape[-1])))
+    if hasattr(matrix, "columns"):
+        matrix = np.column_stack([numbers(matrix, spike_in, place) for spike_in in names])
+    elif len(matrix.shape) == 1:
+        matrix = matrix[:, None]
+    return Counts(
+        matrix,
+        allow_fractional=counts._checker.allow_fractional,
+        n_jobs=counts.n_jobs,
+        names=(adata.obs_names, names),
+        advice=lambda: f"`adata.{place}[{name!r}]` must hold raw spike-in counts, not shares or logarithms.",
+    )
+
+
+def _read_amounts(adata: AnnData, name: str | None) -> np.ndarray:
+    if name is None:
+        return np.ones(adata.n_obs)
+    if not isinstance(name, str):
+        raise TypeError("`amounts` takes the name of a column of `adata.obs`. Store the amounts there.")
+    amounts = numbers(adata.obs, name)
+    if (bad := ~(np.isfinite(amounts) & (amounts > 0))).any():
+        raise ValueError(
+            f"`obs[{name!r}]` has no positive amount of spike-in for {counted(bad.sum(), 'cell')} "
+            f"({some(adata.obs_names[bad])}). Fill in the amounts, or remove such cells."
+        )
+    return amounts / np.exp(np.log(amounts).mean())
+
+
+def numbers(frame: Any, name: str, where: str = "obs") -> np.ndarray:
+    """Read a column of measurements as float64, with NaN for a missing one."""
+    values = column(frame, name, where)
+    parsed = pd.to_numeric(values, errors="coerce")
+    if pd.api.types.is_bool_dtype(parsed) or (parsed.isna() & values.notna()).any():
+        raise TypeError(f"The column {name!r} of `adata.{where}` must hold numbers, but its dtype is {values.dtype}.")
+    return parsed.to_numpy(np.float64, na_value=np.nan)

@@ -1,0 +1,77 @@
+"""The size factors and groups that a diagnostic judges: those stored, or else the default method's."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._anndata import record, slots
+from .._anndata.run import Seed, run_method
+from .._anndata.spike_ins import numbers
+from .._labels import Groups, read_groups
+from .._report import info
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from anndata import AnnData
+
+    from .._counts import Counts
+
+DEFAULT = "robust"
+
+
+@dataclass(frozen=True)
+class Judged:
+    """Size factors, the method that gave them, and the cells' groups with the columns of `obs` that hold them."""
+
+    method: str
+    size: np.ndarray
+    groups: Groups
+    groupby: list[str]
+
+
+def stored_record(adata: AnnData, key: str) -> Any:
+    """Return the record of the factors under `key`, or None if they are not there."""
+    entry = adata.uns.get(key)
+    return entry if record.is_record(entry) and f"{key}_size_factor" in adata.obs.columns else None
+
+
+def label_columns(adata: AnnData, groupby: str | Sequence[str] | None, key: str, *, found: bool = True) -> list[str]:
+    """Name the columns to group by: the caller's, else those given for the stored factors, else the groups `found`."""
+    if groupby is not None:
+        return [groupby] if isinstance(groupby, str) else list(groupby)
+    if (entry := stored_record(adata, key)) is None:
+        return []
+    names = np.asarray(entry["params"].get("groupby", [f"{key}_group"] if found else [])).tolist()
+    return names if all(name in adata.obs.columns for name in names) else []
+
+
+def groups_of(adata: AnnData, columns: Sequence[str]) -> Groups:
+    """Group the cells by some columns of `obs`, or put them all together."""
+    return read_groups(adata.obs, columns) if columns else Groups.one(adata.n_obs)
+
+
+def judged_factors(
+    adata: AnnData,
+    counts: Counts,
+    groupby: str | Sequence[str] | None,
+    *,
+    layer: str | None,
+    key: str,
+    rng: Seed,
+    unless: str | None = None,
+) -> Judged:
+    """Take the factors under `key` if they are of these counts, `unless` that method gave them; else estimate some."""
+    columns = label_columns(adata, groupby, key)
+    groups = groups_of(adata, columns)
+    entry = stored_record(adata, key)
+    if entry is None and key != "wrench":
+        raise KeyError(f"There are no size factors under {key!r}. Call `sw.pp.size_factors(adata, key_added={key!r})`.")
+    if entry and entry["params"]["method"] != unless and (layer is None or slots.of_layer(layer) == entry["counts"]):
+        return Judged(entry["params"]["method"], numbers(adata.obs, f"{key}_size_factor"), groups, columns)
+    info(f"    estimating size factors with method {DEFAULT!r}")
+    factors = run_method(adata, counts, columns or None, DEFAULT, {}, rng)
+    return Judged(DEFAULT, factors.size, groups if columns else factors.found_groups or groups, columns)

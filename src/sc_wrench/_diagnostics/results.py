@@ -1,0 +1,72 @@
+"""Where a diagnostic's result is kept.
+
+Its summary goes to `uns[key]`, and its table of cells or genes to `obsm[key]` or `varm[key]`, where it follows any later
+subsetting or reordering.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import pandas as pd
+
+from .._anndata import record
+from .._anndata.source import check_anndata
+from .._report import info
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from anndata import AnnData
+
+
+@dataclass(frozen=True)
+class Result:
+    """The place of one result of `sw.tl.<tool>`."""
+
+    tool: str
+    key: str
+    axis: Literal["obs", "var"] = "obs"
+
+    def check(self, adata: AnnData, *, copy: bool) -> None:
+        """Refuse, before any work is done, if the result could not be stored."""
+        check_anndata(adata)
+        record.check_key(adata, self.key)
+        if self.key in adata.uns and adata.uns[self.key].get("tool") != self.tool:
+            raise ValueError(f"`adata.uns[{self.key!r}]` holds another kind of result. Choose another `key_added`.")
+        if adata.isbacked and (copy or adata.is_view):
+            raise ValueError(
+                "A result cannot be stored in a copy or a view of a backed AnnData. Pass the whole of it with "
+                "`copy=False`, or open the file with `anndata.experimental.read_lazy`."
+            )
+
+    def store(
+        self,
+        adata: AnnData,
+        table: Mapping[str, Any],
+        params: Mapping[str, Any],
+        summary: Mapping[str, Any],
+        *,
+        copy: bool,
+    ) -> AnnData | None:
+        """Write the result, and return what the tool returns."""
+        adata = adata.copy() if copy else adata
+        record.make_actual(adata)
+        getattr(adata, f"{self.axis}m")[self.key] = pd.DataFrame(table, index=getattr(adata, f"{self.axis}_names"))
+        adata.uns[self.key] = {**record.header(), "tool": self.tool, "params": record.storable(params), **summary}
+        if "reading" in summary:
+            info(f"    {summary['reading']}")
+        info(f"    added {self.key!r} to adata.uns and adata.{self.axis}m")
+        return adata if copy else None
+
+    def read(self, adata: AnnData) -> tuple[Any, pd.DataFrame]:
+        """Return the summary and the table."""
+        check_anndata(adata)
+        summary, table = adata.uns.get(self.key), getattr(adata, f"{self.axis}m").get(self.key)
+        if table is None or not hasattr(summary, "get") or summary.get("tool") != self.tool:
+            raise KeyError(
+                f"There is no result to plot under {self.key!r}. Call `sw.tl.{self.tool}(adata)` first; if it was "
+                "given a `key_added`, pass that as `key`."
+            )
+        return summary, table if isinstance(table, pd.DataFrame) else table.to_memory()

@@ -1,0 +1,55 @@
+"""Clouds of cells or genes that stay legible, and quick to draw, at any size."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ._axes import INK
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+MOST_POINTS = 10_000
+MOST_VECTOR_POINTS = 2_000
+GRID = 96
+
+
+def sample(n_points: int) -> np.ndarray:
+    """Pick the points that show the density, shuffled so that no group covers another."""
+    return np.random.default_rng(0).choice(n_points, min(n_points, MOST_POINTS), replace=False)
+
+
+def cloud(ax: Axes, x: np.ndarray, y: np.ndarray, color: str | np.ndarray, marker: str = "o") -> None:
+    """Scatter the points without NaN, in one colour or a row of RGBA each, on axes whose scales are already set."""
+    shown = np.flatnonzero(np.isfinite(x + y))
+    picked = sample(len(shown))
+    if len(picked) < len(shown):
+        scaled = ax.xaxis.get_transform().transform(x[shown]), ax.yaxis.get_transform().transform(y[shown])
+        picked = np.append(picked, _outliers(*scaled, picked))
+    shown = shown[picked]
+    crowding = np.log10(max(len(shown), 1))
+    style: dict[str, Any] = {
+        "s": np.interp(crowding, (1, 2, 3, 4), (30, 15, 7, 3)),
+        "alpha": np.interp(crowding, (2, 3, 4), (0.8, 0.6, 0.4)),
+        "color" if isinstance(color, str) else "c": color if isinstance(color, str) else color[shown],
+    }
+    ax.scatter(x[shown], y[shown], marker=marker, linewidths=0, rasterized=len(shown) > MOST_VECTOR_POINTS, **style)
+
+
+def trend_line(ax: Axes, x: np.ndarray, fit: pd.Series) -> None:
+    """Draw a line that was fitted to natural logarithms, over the range of `x`."""
+    ends = np.array([np.nanmin(x), np.nanmax(x)])
+    ax.plot(ends, np.exp(fit["intercept"] + fit["slope"] * np.log(ends)), color=INK, linewidth=1.4)
+
+
+def _outliers(x: np.ndarray, y: np.ndarray, picked: np.ndarray) -> np.ndarray:
+    """Pick one point in each square of a grid that has points but none picked, so that a sample hides no outlier."""
+    column, row = (((v - v.min()) * ((GRID - 1) / (np.ptp(v) or 1))).astype(np.intp) for v in (x, y))
+    square = column * GRID + row
+    tenant = np.full(GRID**2, -1)
+    tenant[square] = np.arange(len(square))
+    tenant[square[picked]] = -1
+    return tenant[tenant >= 0]

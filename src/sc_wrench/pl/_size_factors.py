@@ -1,0 +1,121 @@
+"""Composition factors by group, and against depth and detection rate."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._anndata.source import check_anndata, recorded_counts
+from .._anndata.spike_ins import numbers
+from .._diagnostics.factors import groups_of, label_columns, stored_record
+from .._diagnostics.passes import detection_rate
+from .._diagnostics.trend import correlation
+from .._labels import column
+from ._axes import DEPTH_LABEL, FACTOR_LABEL, INK, baseline, excuse, label, log_scale, note, signed, span
+from ._canvas import finish
+from ._groups import group_colors, label_rows, rows_by, with_group_rows
+from ._points import cloud, sample
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from anndata import AnnData
+    from matplotlib.axes import Axes
+
+
+def size_factors(
+    adata: AnnData,
+    groupby: str | Sequence[str] | None = None,
+    *,
+    key: str = "wrench",
+    ax: Sequence[Axes] | None = None,
+    show: bool | None = None,
+) -> list[Axes] | None:
+    """Plot composition factors by group, against depth and against detection rate.
+
+    Groups that lie apart in the first panel are those between which total-count normalization is biased: the ratio of
+    their factors is the false fold change of every gene. See :doc:`/diagnostics`.
+
+    Parameters
+    ----------
+    adata
+        An AnnData after :func:`~sc_wrench.pp.size_factors` or :func:`~sc_wrench.pp.normalize`.
+    groupby
+        One or several columns of `obs`. By default the groups that the factors were estimated with.
+    key
+        The `key_added` of the factors.
+    ax
+        Three axes to draw on.
+    show
+        Show the figure and return None. By default `scanpy.settings.autoshow`.
+
+    Returns
+    -------
+    The three axes, unless the figure is shown.
+
+    Examples
+    --------
+    >>> import sc_wrench as sw
+    >>> adata = sw.datasets.simulate(600)
+    >>> sw.pp.size_factors(adata, "group")
+    >>> by_group, by_depth, by_detection = sw.pl.size_factors(adata, show=False)
+    """
+    check_anndata(adata)
+    if stored_record(adata, key) is None:
+        raise KeyError(
+            f"There are no size factors under {key!r}. Call `sw.pp.size_factors(adata)` or `sw.pp.normalize(adata)` "
+            "first; if it was given a `key_added`, pass that as `key`."
+        )
+    depth = numbers(adata.obs, f"{key}_depth")
+    cells = np.flatnonzero(depth > 0)
+    if not len(cells):
+        raise ValueError("Every cell is empty, so there is no factor to plot. Check the filters applied to the cells.")
+    depth, factor = depth[cells], numbers(adata.obs, f"{key}_composition_factor")[cells]
+    columns = label_columns(adata, groupby, key)
+    groups = groups_of(adata, columns).take(cells)
+    low, median, high = np.array([np.quantile(factor[members], (0.25, 0.5, 0.75)) for members in groups.members()]).T
+    rows = rows_by(median)
+    colors = group_colors(adata, columns, groups.names, rows).astype(np.float32)[groups.codes]
+    limits = span(factor, 1)
+
+    axes = by_group, by_depth, by_detection = with_group_rows(ax, len(groups))
+    label(by_group, FACTOR_LABEL, title="By group")
+    note(by_group, "median, quartiles")
+    log_scale(by_group, "x", limits)
+    label_rows(by_group, groups.names, rows)
+    baseline(by_group, 1, "x")
+    jitter = np.random.default_rng(0).triangular(-0.36, 0, 0.36, len(cells)) * (groups.sizes > 1)[groups.codes]
+    cloud(by_group, factor, rows[groups.codes] + jitter, colors)
+    by_group.hlines(rows, low, high, color=INK, linewidth=1.6)
+    size = np.interp(len(groups), (10, 60, 300), (26, 12, 2))
+    by_group.scatter(median, rows, s=size, color="white", edgecolors=INK, linewidths=1, zorder=3)
+
+    label(by_depth, DEPTH_LABEL, FACTOR_LABEL, "By depth")
+    _against(by_depth, depth, factor, colors, limits)
+
+    drawn = np.sort(sample(len(cells)))
+    try:
+        percent, n_genes = _percent_detected(adata, key, cells[drawn])
+    except ValueError:
+        excuse(by_detection, "The detection rate cannot be shown: this AnnData no longer holds the raw counts.")
+    else:
+        label(by_detection, f"Detection rate (% of {n_genes:,} genes)", FACTOR_LABEL, "By detection rate")
+        _against(by_detection, percent, factor[drawn], colors[drawn], limits)
+    return finish(axes, show)
+
+
+def _against(ax: Axes, x: np.ndarray, factor: np.ndarray, colors: np.ndarray, limits: tuple[float, float]) -> None:
+    log_scale(ax, "x", span(x))
+    log_scale(ax, "y", limits)
+    baseline(ax, 1)
+    cloud(ax, x, factor, colors)
+    note(ax, f"r = {signed(correlation(np.log(x), np.log(factor)))}")
+
+
+def _percent_detected(adata: AnnData, key: str, cells: np.ndarray) -> tuple[np.ndarray, int]:
+    """Count among the genes that are left, even if only the highly variable ones are: nothing is estimated here."""
+    cut_down = "highly_variable" in adata.var.columns and column(adata.var, "highly_variable", "var").eq(True).all()
+    counts = recorded_counts(adata, None, key, mask_var="highly_variable" if cut_down else None)
+    rate = detection_rate(counts.take(cells))
+    return np.where(rate > 0, 100 * rate, np.nan), counts.n_genes
