@@ -1,0 +1,61 @@
+"""Local quadratic gamma regression with a log link (Loader 1999, Local Regression and Likelihood)."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy.interpolate import CubicHermiteSpline
+
+NEAREST_SHARE = 0.7
+WIDEST_GAP = 0.8  # between knots, in bandwidths
+MAX_HALVINGS = 8
+MAX_STEPS = 50
+
+
+class _Knot(NamedTuple):
+    at: float
+    bandwidth: float
+    level: float
+    slope: float
+
+
+def gamma_trend(x: np.ndarray, y: np.ndarray, new_x: np.ndarray) -> np.ndarray:
+    """Predict positive `y` at `new_x`, from fits at knots that are added until no gap is wide for its bandwidth."""
+    low, high = x.min(), x.max()
+    if high - low < 1e-9:
+        return np.full(len(new_x), y.mean())
+    knots = [_fit_knot(x, y, low), _fit_knot(x, y, high)]
+    for _ in range(MAX_HALVINGS):
+        wide = [(a, b) for a, b in pairwise(knots) if b.at - a.at > WIDEST_GAP * min(a.bandwidth, b.bandwidth)]
+        knots = sorted(knots + [_fit_knot(x, y, (a.at + b.at) / 2) for a, b in wide])
+    at, _, level, slope = np.transpose(knots)
+    inside = new_x.clip(low, high)
+    beyond = new_x - inside
+    curvature = _fit_quadratic((x - x.mean()) / (high - low), y, np.ones(len(x)))[2] / (high - low) ** 2
+    spline = CubicHermiteSpline(at, level, slope)
+    return np.exp(spline(inside) + beyond * spline(inside, 1) + curvature * beyond**2)
+
+
+def _fit_knot(x: np.ndarray, y: np.ndarray, at: float) -> _Knot:
+    distance = np.abs(x - at)
+    rank = int(NEAREST_SHARE * len(x) + 1e-9) - 1
+    bandwidth = np.partition(distance, rank)[rank]
+    near = distance < bandwidth
+    offset = (x[near] - at) / bandwidth
+    level, slope, _ = _fit_quadratic(offset, y[near], (1 - np.abs(offset) ** 3) ** 3)
+    return _Knot(at, bandwidth, level, slope / bandwidth)
+
+
+def _fit_quadratic(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    powers = np.stack([np.ones(len(x)), x, x * x])
+    weighted = powers * weights
+    projection = np.linalg.pinv(weighted @ powers.T, hermitian=True) @ weighted
+    coefficients = projection @ np.log(y)
+    for _ in range(MAX_STEPS):
+        step = projection @ (y * np.exp(-coefficients @ powers) - 1)
+        coefficients += step
+        if np.abs(step).max() < 1e-10:
+            break
+    return coefficients
