@@ -36,14 +36,14 @@ SIMULATIONS = {
 }
 
 
-def run_wrench(counts, labels):
+def run_wrench(counts, labels, methods=tuple(ETYPES)):
     """R's results for each method and variant, with the counts that it saw: those of the detected genes."""
     counts = sp.csr_matrix(counts)
     counts = counts[:, counts.getnnz(axis=0) > 0]
     codes = pd.factorize(np.asarray(labels))[0]  # R is right only where groups first appear in sorted order
     settings = {
-        f"{method}_{variant}": {"etype": etype} | R_DEFAULTS | changes
-        for method, etype in ETYPES.items()
+        f"{method}_{variant}": {"etype": ETYPES[method]} | R_DEFAULTS | changes
+        for method in methods
         for variant, (_, changes) in VARIANTS.items()
     }
     with tempfile.TemporaryDirectory() as name:

@@ -40,26 +40,23 @@ class Genes(NamedTuple):
 
 def weighted_means(
     counts: Counts, log_depth: np.ndarray, codes: np.ndarray, spread: np.ndarray, genes: Genes, formula: Formula
-) -> np.ndarray:
-    """Average count / reference over all genes, zeros included. `spread` is each group's η²."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Average count / reference over all genes, and count the detected ones. `spread` is each group's η²."""
     excess = np.expm1(genes.variance)
     columns = genes.log_reference, genes.variance, genes.hurdle_slope, excess, genes.weight * genes.adjustment
-    sum_rows = partial(_sum_block, np.column_stack(columns), formula)
-    sums = counts.map(sum_rows, log_depth, spread[codes])
-    if not (formula.by_detection or formula.by_variance):
-        return sums
-    return sums / _total_weights(log_depth, codes, spread, genes, excess, formula)
+    sums, n_detected = counts.map(partial(_sum_block, np.column_stack(columns), formula), log_depth, spread[codes]).T
+    if formula.by_detection or formula.by_variance:  # other weights have the same total in all cells
+        sums /= _total_weights(log_depth, codes, spread, genes, excess, formula)
+    return sums, n_detected
 
 
 def _sum_block(
     table: np.ndarray, formula: Formula, block: Block, log_depth: np.ndarray, spread: np.ndarray
 ) -> np.ndarray:
-    scratch = np.empty((table.shape[1], np.diff(block.indptr).max()))
-    sums = np.empty(len(spread))
-    _sum_rows(
-        block.indptr, block.indices, block.data, log_depth, spread, log_table(0.0), table, *formula, scratch, sums
-    )
-    return sums
+    lengths = np.diff(block.indptr)
+    scratch, sums = np.empty((table.shape[1], lengths.max())), np.empty(len(lengths))
+    _sum_rows(*block[:3], log_depth, spread, log_table(0.0), table, *formula, scratch, sums)
+    return np.column_stack([sums, lengths])
 
 
 def _total_weights(

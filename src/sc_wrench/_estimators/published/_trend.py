@@ -1,4 +1,4 @@
-"""Local quadratic gamma regression with a log link (Loader 1999, Local Regression and Likelihood)."""
+"""Local quadratic gamma regression with a log link, on the knots that R's locfit chooses."""
 
 from __future__ import annotations
 
@@ -23,25 +23,31 @@ class _Knot(NamedTuple):
 
 def gamma_trend(x: np.ndarray, y: np.ndarray, new_x: np.ndarray) -> np.ndarray:
     """Predict positive `y` at `new_x`, from fits at knots that are added until no gap is wide for its bandwidth."""
-    low, high = x.min(), x.max()
-    if high - low < 1e-9:
+    distinct = np.unique(x.round(9))
+    if len(distinct) < 4:
         return np.full(len(new_x), y.mean())
-    knots = [_fit_knot(x, y, low), _fit_knot(x, y, high)]
+    low, high = x.min(), x.max()
+    knots = [_fit_knot(x, y, distinct, low), _fit_knot(x, y, distinct, high)]
     for _ in range(MAX_HALVINGS):
         wide = [(a, b) for a, b in pairwise(knots) if b.at - a.at > WIDEST_GAP * min(a.bandwidth, b.bandwidth)]
-        knots = sorted(knots + [_fit_knot(x, y, (a.at + b.at) / 2) for a, b in wide])
+        knots = sorted(knots + [_fit_knot(x, y, distinct, (a.at + b.at) / 2) for a, b in wide])
     at, _, level, slope = np.transpose(knots)
     inside = new_x.clip(low, high)
     beyond = new_x - inside
     curvature = _fit_quadratic((x - x.mean()) / (high - low), y, np.ones(len(x)))[2] / (high - low) ** 2
     spline = CubicHermiteSpline(at, level, slope)
-    return np.exp(spline(inside) + beyond * spline(inside, 1) + curvature * beyond**2)
+    # Past the knots locfit adds the bend of one global quadratic, which can run away; hence the bounds.
+    log_trend = spline(inside) + beyond * spline(inside, 1) + curvature * beyond**2
+    return np.exp(log_trend.clip(np.log(y.min() / 2), np.log(y.max() * 2)))
 
 
-def _fit_knot(x: np.ndarray, y: np.ndarray, at: float) -> _Knot:
+def _fit_knot(x: np.ndarray, y: np.ndarray, distinct: np.ndarray, at: float) -> _Knot:
     distance = np.abs(x - at)
     rank = int(NEAREST_SHARE * len(x) + 1e-9) - 1
     bandwidth = np.partition(distance, rank)[rank]
+    third_nearest = np.partition(np.abs(distinct - at), 2)[2]
+    if bandwidth < 1.001 * third_nearest:  # ties have left fewer than the three points that a quadratic needs
+        bandwidth = 1.5 * third_nearest
     near = distance < bandwidth
     offset = (x[near] - at) / bandwidth
     level, slope, _ = _fit_quadratic(offset, y[near], (1 - np.abs(offset) ** 3) ** 3)
@@ -55,7 +61,7 @@ def _fit_quadratic(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndar
     coefficients = projection @ np.log(y)
     for _ in range(MAX_STEPS):
         step = projection @ (y * np.exp(-coefficients @ powers) - 1)
-        coefficients += step
+        coefficients += step / max(np.abs(step @ powers).max(), 1)
         if np.abs(step).max() < 1e-10:
             break
     return coefficients

@@ -10,25 +10,25 @@ from scipy.special import digamma, polygamma
 
 from ..._report import counted
 from .._estimate import UnsuitableDataError
+from .._ratios import MIN_GENES
 from ._trend import gamma_trend
 
 if TYPE_CHECKING:
     from ._moments import Moments
 
-MIN_GENES_WITH_VARIANCE = 10
 COLLINEAR = 1e-14  # the squared tolerance by which R's `lm` finds a column redundant
 
 
-def gene_variances(moments: Moments) -> np.ndarray:
+def gene_variances(moments: Moments, method: str) -> np.ndarray:
     """Take residual variances, fill their gaps from a trend, and shrink them together. NaN for undetected genes."""
     seen = moments.n_cells > 0
     variance, freedom = (values[seen] for values in _residual_variances(moments))
     known = variance > 0
-    if known.sum() < MIN_GENES_WITH_VARIANCE:
+    if known.sum() < MIN_GENES:
         raise UnsuitableDataError(
-            f"This method needs the variance between replicates of at least {MIN_GENES_WITH_VARIANCE} genes, but these "
-            f"counts show it for {counted(known.sum(), 'gene')}: there are too few genes, counts, or cells in a group. "
-            "Use `method='robust'`."
+            f"Method {method!r} needs the variance between a group's cells for at least {MIN_GENES} genes, and finds it "
+            f"for {counted(known.sum(), 'gene')}: there are too few genes, counts or cells in a group. Use "
+            "`method='robust'`, or coarser groups."
         )
     if not known.all():
         mean_log = moments.y[seen] / moments.n_cells[seen]

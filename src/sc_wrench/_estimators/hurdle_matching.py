@@ -1,0 +1,141 @@
+"""Regressions over matchings of cells to genes (Kumar et al. 2018, supplement, section 8.2 and figure 17).
+
+Each cell that is matched to a gene gives one equation: its log ratio in that gene is its own log composition factor,
+less the mean of those of the gene's other cells. Each cell also votes for its median log ratio.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from numbers import Integral
+from typing import TYPE_CHECKING
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import maximum_bipartite_matching
+
+from .._jit import kernel
+from .._threads import in_threads
+from ._estimate import Estimate, UnsuitableDataError
+from .published import LeaveOneOut
+
+if TYPE_CHECKING:
+    from .._counts import Counts
+    from .._labels import Groups
+
+METHOD = "hurdle_matching"
+MAX_NONZEROS = 2**26
+MAX_MATCHINGS = 1000
+N_CANDIDATES = 32
+TOLERANCE = 1e-4  # of a solution's log factors, far below the scatter between matchings
+
+
+def estimate(counts: Counts, groups: Groups, rng: np.random.Generator, *, n_matchings: int = 200) -> Estimate:
+    """Take each cell's median over the solutions for random matchings."""
+    if not (isinstance(n_matchings, Integral) and 1 <= n_matchings <= MAX_MATCHINGS):
+        raise ValueError(f"`n_matchings` must be a whole number from 1 to {MAX_MATCHINGS:,}; got {n_matchings!r}.")
+    of_counts, model = LeaveOneOut.fit(counts, groups, METHOD)
+    if (n_nonzeros := int(model.moments.n_cells.sum())) > MAX_NONZEROS:
+        raise UnsuitableDataError(
+            f"Method {METHOD!r} takes at most {MAX_NONZEROS:,} nonzero counts, and these have {n_nonzeros:,}. Use "
+            "`method='robust'`, or `method='hurdle_median'`, which it refines."
+        )
+    counts, log_depth = counts.load(), model.moments.log_depth
+    votes = of_counts.log_medians(counts, log_depth, METHOD)
+
+    block = counts.block(np.arange(counts.n_cells))
+    matrix = block.to_scipy(counts.n_genes)
+    cells, genes = _order_by_content(matrix, block.depth)
+    ratios = sp.csr_array((of_counts.ratios(block, log_depth), matrix.indices, matrix.indptr), shape=matrix.shape)
+    ratios = ratios[cells][:, genes]
+    ratios.eliminate_zeros()
+    by_gene = ratios.tocsc()
+    solve = partial(_solve_a_matching, by_gene.tocsr(), by_gene, votes[cells])
+    seeds = rng.integers(2**63, size=n_matchings).tolist()
+    log_composition = np.empty(counts.n_cells)
+    log_composition[cells] = np.median(list(in_threads(solve, seeds, counts.n_jobs)), axis=0)
+    return Estimate(block.depth * np.exp(log_composition), per_gene=model.per_gene)
+
+
+def _order_by_content(matrix: sp.csr_array, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sort cells and genes by sums that are exact for integers, so that a seed draws alike in any order of input."""
+    totals = np.ones(len(depth)) @ matrix
+    return np.lexsort((matrix @ totals, depth)), np.lexsort((depth @ matrix, totals))
+
+
+def _solve_a_matching(by_cell: sp.csr_array, by_gene: sp.csc_array, votes: np.ndarray, seed: int) -> np.ndarray:
+    cells, genes, ratios = _draw_matching(by_cell, np.random.default_rng(seed))
+    edges = by_gene.indptr[genes].astype(np.int64), by_gene.indptr[genes + 1].astype(np.int64)
+    solution = votes.copy()
+    _solve(cells, *edges, by_gene.indices.astype(np.int32, copy=False).view(np.uint32), np.log(ratios), solution)
+    return solution
+
+
+def _draw_matching(ratios: sp.csr_array, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Match as many cells as can be to genes of their own, each among a few of its genes drawn at random."""
+    n_cells = ratios.shape[0]
+    cells = rng.permutation(n_cells)
+    offsets = rng.random((n_cells, N_CANDIDATES)) * np.diff(ratios.indptr)[cells, None]
+    entries = ratios.indptr[cells, None] + offsets.astype(np.int64)
+    candidates = ratios.indices[entries].astype(np.int32, copy=False)
+    edges = np.ones(entries.size, bool), candidates.ravel(), np.arange(n_cells + 1, dtype=np.int32) * N_CANDIDATES
+    genes = maximum_bipartite_matching(sp.csr_array(edges, shape=ratios.shape), perm_type="column")
+    matched = np.flatnonzero(genes >= 0)
+    chosen = entries[matched, (candidates[matched] == genes[matched, None]).argmax(axis=1)]
+    return cells[matched], genes[matched], ratios.data[chosen]
+
+
+@kernel
+def _solve(
+    cells: np.ndarray,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    members: np.ndarray,
+    log_ratios: np.ndarray,
+    solution: np.ndarray,
+) -> None:
+    """Minimize |A x − log_ratios|² + |x − votes|² by conjugate gradients, from the votes in `solution`."""
+    n_cells = len(solution)
+    residual, direction, image = np.zeros(n_cells), np.zeros(n_cells), np.zeros(n_cells)
+    _add_gradient(cells, starts, stops, members, solution, log_ratios, residual)
+    no_response = np.zeros(len(cells))
+    previous = np.inf
+    for _ in range(2 * n_cells):
+        squares = 0.0
+        for j in range(n_cells):
+            squares += residual[j] ** 2
+        if squares <= n_cells * TOLERANCE**2:
+            return
+        for j in range(n_cells):
+            image[j] = direction[j] = squares / previous * direction[j] - residual[j]
+        _add_gradient(cells, starts, stops, members, direction, no_response, image)
+        curvature = 0.0
+        for j in range(n_cells):
+            curvature += direction[j] * image[j]
+        for j in range(n_cells):
+            solution[j] += squares / curvature * direction[j]
+            residual[j] += squares / curvature * image[j]
+        previous = squares
+
+
+@kernel
+def _add_gradient(
+    cells: np.ndarray,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    members: np.ndarray,
+    x: np.ndarray,
+    response: np.ndarray,
+    total: np.ndarray,
+) -> None:
+    """Add Aᵀ(A x − response). An equation's gene is detected in the cells `members[start:stop]`, its own among them."""
+    for equation in range(len(cells)):
+        cell, detecting = cells[equation], members[starts[equation] : stops[equation]]
+        share = 1 / (len(detecting) - 1)
+        of_all = 0.0
+        for k in range(len(detecting)):
+            of_all += x[detecting[k]]
+        misfit = x[cell] - (of_all - x[cell]) * share - response[equation]
+        total[cell] += misfit * (1 + share)
+        for k in range(len(detecting)):
+            total[detecting[k]] -= misfit * share

@@ -1,0 +1,23 @@
+"""The median of ratios over positive counts, under a hurdle model (Kumar et al. 2018, supplement, equation 18)."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ._estimate import Estimate
+from .published import LeaveOneOut
+
+if TYPE_CHECKING:
+    from .._counts import Counts
+    from .._labels import Groups
+
+METHOD = "hurdle_median"
+
+
+def estimate(counts: Counts, groups: Groups, rng: np.random.Generator) -> Estimate:
+    """Multiply the depth by the median ratio. Equation 18 prints its inverse, against its own equation 17."""
+    ratios, model = LeaveOneOut.fit(counts, groups, METHOD)
+    log_medians = ratios.log_medians(counts, model.moments.log_depth, METHOD)
+    return Estimate(counts.depth * np.exp(log_medians), per_gene=model.per_gene)

@@ -1,0 +1,24 @@
+"""DESeq's median of ratios, adjusted by gene variances (Kumar et al. 2018, supplement, equation 14)."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ._estimate import Estimate
+from ._ratios import median_ratios, zero_free_reference
+from .published import fit_model
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from .._counts import Counts
+    from .._labels import Groups
+
+METHOD = "variance_median"
+
+
+def estimate(counts: Counts, groups: Groups, rng: np.random.Generator) -> Estimate:
+    """Take the median, over the genes without a zero, of count / (geometric mean × exp(s² / 2))."""
+    log_means = zero_free_reference(counts, METHOD)
+    variance = fit_model(counts, groups, METHOD).variance
+    return Estimate(median_ratios(counts, log_means + variance / 2, METHOD), per_gene={"variance": variance})
