@@ -26,7 +26,7 @@ def require_genes(counts: Counts, n_genes: np.ndarray, method: str, which: str =
     if (few := n_genes < needed).any():
         raise UnsuitableDataError(
             f"Method {method!r} would rest on a handful of genes: it finds fewer than {needed} {which} in "
-            f"{counted(few.sum(), 'cell')} ({counts.name_cells(few)}). Filter such cells out, or use `method='robust'`."
+            f"{counted(int(few.sum()), 'cell')} ({counts.name_cells(few)}). Filter them out, or use `method='robust'`."
         )
 
 

@@ -22,7 +22,7 @@ CELLS_FOR_QUANTILE = 20_000
 
 
 def estimate(counts: Counts, groups: Groups, rng: np.random.Generator, *, quantile: float | None = None) -> Estimate:
-    """Sum each cell's counts up to a quantile of its positive counts, by default the one where cells begin to differ."""
+    """Sum each cell's counts up to a quantile of its positive counts, by default where cells begin to differ."""
     if quantile is None:
         sample = np.sort(rng.permutation(counts.n_cells)[:CELLS_FOR_QUANTILE])
         quantile = _choose_quantile(counts.take(sample))
@@ -51,7 +51,7 @@ def _choose_quantile(counts: Counts) -> float:
 
 
 def _runs(block: Block) -> np.ndarray:
-    """List each row's distinct values in order: the value, how many are at most it, and whether it is the row's last."""
+    """List each row's distinct values in order: the value, how many are at most it, and whether it is the last."""
     runs = np.zeros((len(block.data), 3))
     return runs[: _list_runs(block.indptr, _sorted_rows(block), runs)].copy()
 

@@ -13,7 +13,7 @@ from .._jit import kernel
 from .._report import counted, some
 from .._threads import in_threads
 from ._estimate import Estimate, UnsuitableDataError
-from ._ratios import MIN_GENES, median
+from ._ratios import MIN_GENES, median, order_statistics, require_genes
 
 if TYPE_CHECKING:
     from .._counts import Counts
@@ -40,8 +40,9 @@ def estimate(counts: Counts, groups: Groups, rng: np.random.Generator, *, min_me
             f"Method 'pooling' needs {POOL_SIZES[0]} cells for its smallest pool, and there are fewer in {which}. "
             "Merge small groups, or use `method='robust'`."
         )
-    clusters = _clusters(groups)
-    solve = partial(_deconvolve, counts.load(), counts.depth, min_mean)
+    clusters, loaded = _clusters(groups), counts.load()
+    require_genes(counts, loaded.map(lambda block: np.diff(block.indptr)), "pooling")
+    solve = partial(_deconvolve, loaded, counts.depth, min_mean)
     solved, profiles = zip(*in_threads(solve, clusters, counts.n_jobs), strict=True)
     reference = max(profiles, key=np.count_nonzero)
     size = np.empty(counts.n_cells)
@@ -82,7 +83,7 @@ def _deconvolve(counts: Counts, depth: np.ndarray, min_mean: float, cells: np.nd
 
 
 def _solve_ring(pooled: np.ndarray, sizes: np.ndarray, by_depth_alone: float) -> np.ndarray:
-    """Solve the pools' equations by least squares. Windows on a ring are circulant, so Fourier's basis decouples them."""
+    """Solve the pools' equations by least squares. Windows on a ring are circulant, so an FFT decouples them."""
     n_cells = pooled.shape[1]
     windows = np.fft.rfft(np.arange(n_cells) < sizes[:, None])
     projected = (windows * np.fft.rfft(pooled)).sum(axis=0)
@@ -113,15 +114,32 @@ def _pool_medians(
     """Slide a window of each size round the ring of rows, and take the median over genes of its sum."""
     n_cells = len(indptr) - 1
     for which in range(len(sizes)):
-        pool = pools[which]
+        pool, latest = pools[which], 0.0
         for start in range(1 - sizes[which], n_cells):
             entering = (start + sizes[which] - 1) % n_cells
             for k in range(np.uint64(indptr[entering]), np.uint64(indptr[entering + 1])):
                 pool[indices[k]] += ratios[k]
             if start < 0:
                 continue
-            for gene in range(len(pool)):
-                scratch[gene] = pool[gene]
-            pooled[which, start] = median(scratch)
+            # One step swaps one cell of the pool, which seldom moves the median by half a cell's worth.
+            latest = pooled[which, start] = _median_near(pool, latest, 0.5 * latest / sizes[which], scratch)
             for k in range(np.uint64(indptr[start]), np.uint64(indptr[start + 1])):
                 pool[indices[k]] -= ratios[k]
+
+
+@kernel
+def _median_near(values: np.ndarray, guess: float, reach: float, scratch: np.ndarray) -> float:
+    """Return the median, faster if it is within `reach` of the guess."""
+    size, rank = np.uint64(0), (len(values) - 1) // 2
+    low, high = guess - reach, guess + reach
+    for k in range(len(values)):
+        rank -= values[k] < low
+    for k in range(len(values)):
+        value = scratch[size] = values[k]
+        size += np.uint64((value >= low) & (value <= high))
+    if 0 <= rank < np.int64(size) - 1:
+        low, high = order_statistics(scratch[:size], rank)
+        return low if len(values) % 2 else (low + high) / 2
+    for k in range(len(values)):
+        scratch[k] = values[k]
+    return median(scratch)

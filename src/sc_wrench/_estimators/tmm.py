@@ -31,7 +31,7 @@ def estimate(counts: Counts, groups: Groups, rng: np.random.Generator) -> Estima
 
 def _reference_cell(counts: Counts) -> int:
     """Pick the cell whose upper quartile is most typical or, where most are zero, the largest sum of square roots."""
-    n_detected = np.count_nonzero(counts.sum(_add_counts, (counts.n_genes,)))
+    n_detected = int(np.count_nonzero(counts.sum(_add_counts, (counts.n_genes,))))
     quartile, roots = counts.map(partial(_quartiles_and_roots, n_detected=n_detected)).T
     share = quartile / counts.depth
     return int(np.argmin(np.abs(share - share.mean())) if np.median(share) > 0 else np.argmax(roots))
@@ -95,8 +95,8 @@ def _trim_rows(
 ) -> None:
     """Write each row's trimmed mean, and the number of genes that it shares with the reference."""
     ratios, abundances, weights, spare = scratch[0], scratch[1], scratch[2], scratch[3]
-    for slot in range(len(remembered)):
-        remembered[slot, 0] = -1
+    for pair in range(len(remembered)):
+        remembered[pair, 0] = -1
     for row in range(len(result)):
         size = np.uint64(0)
         for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):

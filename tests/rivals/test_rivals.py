@@ -1,0 +1,201 @@
+from pathlib import Path
+
+import anndata as ad
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import rankdata
+
+import sc_wrench as sw
+from sc_wrench._estimators import UnsuitableDataError, css
+from sc_wrench._estimators._ratios import median, order_statistics
+
+FIXTURES = {path.stem: dict(np.load(path)) for path in sorted((Path(__file__).parent / "fixtures").glob("*.npz"))}
+SPECIAL = {
+    "deseq_pseudocount": {"method": "deseq", "pseudocount": 1},
+    "pooling_groups": {"method": "pooling", "groupby": "group"},
+}
+STREAMING = ["tmm", "deseq", "deseq_pseudocount", "poscounts", "css", "clr"]
+VARIANTS = [*STREAMING, "pooling", "pooling_groups"]
+UMI = FIXTURES["umi"]
+
+
+def factors(counts, variant, group=0, **options):
+    adata = counts if isinstance(counts, ad.AnnData) else ad.AnnData(counts)
+    adata.obs["group"] = group
+    sw.pp.size_factors(adata, **SPECIAL.get(variant, {"method": variant}), **options)
+    return adata.obs["wrench_size_factor"].to_numpy()
+
+
+def assert_proportional(ours, theirs, rtol=1e-8):
+    np.testing.assert_allclose(ours, theirs / np.exp(np.log(theirs).mean()), rtol=rtol)
+
+
+@st.composite
+def count_matrices(draw, min_genes=1, levels=(-3, 0, 6)):
+    rng = np.random.default_rng(draw(st.integers(0, 2**16)))
+    shape = draw(st.integers(1, 9)), draw(st.integers(min_genes, min_genes + 40))
+    counts = rng.poisson(rng.lognormal(draw(st.sampled_from(levels)), 1.5, shape[1]), shape).astype(float)
+    counts[:, :min_genes] += 1
+    return counts
+
+
+@pytest.mark.parametrize(("case", "variant"), [(c, v) for c in FIXTURES for v in VARIANTS if v in FIXTURES[c]])
+def test_agrees_with_r(case, variant):
+    fixture = FIXTURES[case]
+    ours = factors(sp.csr_matrix(fixture["counts"]), variant, fixture["group"], allow_fractional=case == "fractional")
+    assert_proportional(ours, fixture[variant])
+
+
+@given(st.lists(st.integers(-4, 4) | st.floats(-9, 9), min_size=1, max_size=60), st.data())
+def test_selection_agrees_with_sorting(values, data):
+    rank = data.draw(st.integers(0, len(values) - 1))
+    assert order_statistics(np.array(values, float), rank) == tuple([*sorted(values), np.inf][rank : rank + 2])
+    assert median(np.array(values, float)) == pytest.approx(np.median(values))
+
+
+@pytest.mark.parametrize("pseudocount", [1, 0.5, 1e-7])
+@given(count_matrices())
+def test_pseudocounts_act_as_if_added(pseudocount, counts):
+    logs = np.log(counts + pseudocount)
+    assert_proportional(factors(counts, "clr", pseudocount=pseudocount), np.exp(logs.mean(axis=1)))
+    expected = np.exp(np.median(logs - logs.mean(axis=0), axis=1))
+    assert_proportional(factors(counts, "deseq", pseudocount=pseudocount), expected)
+
+
+@given(count_matrices(min_genes=10))
+def test_clr_without_a_pseudocount_uses_the_genes_without_zeros(counts):
+    zero_free = counts[:, counts.all(axis=0)]
+    assert_proportional(factors(counts, "clr", pseudocount=0), np.exp(np.log(zero_free).mean(axis=1)))
+
+
+@given(count_matrices(min_genes=10), st.sampled_from([0.25, 0.5, 0.75, 1]))
+def test_css_at_a_given_quantile(counts, quantile):
+    expected = [row[row <= np.quantile(row[row > 0], quantile)].sum() for row in counts]
+    assert_proportional(factors(counts, "css", quantile=quantile), np.array(expected))
+
+
+@given(count_matrices(min_genes=10))
+def test_tmm_of_two_samples_is_the_trimmed_mean(counts):
+    pair = np.vstack([counts[0], counts[-1] + counts[0] % 3])
+    depth = pair.sum(axis=1, keepdims=True)
+    shared = pair[:, pair.all(axis=0)]
+    shares = shared / depth
+    ratios, kept = np.log2(shares[1] / shares[0]), True
+    for values, trim in ((ratios, 0.3), (np.log2(shares).sum(axis=0), 0.05)):
+        cut = int(len(values) * trim)
+        kept &= (rankdata(values) >= cut + 1) & (rankdata(values) <= len(values) - cut)
+    weights = kept / ((1 - shares) / shared).sum(axis=0)
+    expected = 2 ** np.average(ratios, weights=weights) if kept.any() else 1
+    # Which of two samples is the reference is a tie, and may move a ratio across the edge of the trim by rounding.
+    assert_proportional(factors(pair, "tmm"), depth.ravel() * [1, expected], rtol=0.03)
+
+
+def test_css_records_its_quantile_and_samples_cells_for_it(monkeypatch):
+    adata = sw.datasets.simulate(600, 1000, groups=1, depth=300)
+    factors(adata, "css")
+    from_all = adata.uns["wrench"]["groups"]["quantile"].item()
+    monkeypatch.setattr(css, "CELLS_FOR_QUANTILE", 300)
+    sampled = factors(adata, "css")
+    from_half = adata.uns["wrench"]["groups"]["quantile"].item()
+    assert from_half != from_all
+    assert 0.5 < from_half == pytest.approx(from_all, abs=0.15)
+    assert_proportional(sampled, factors(adata, "css", quantile=from_half))
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_storage_gene_order_and_empty_cells_change_nothing(variant):
+    counts, group = UMI["counts"], UMI["group"]
+    shuffled = sp.csr_matrix(counts)[:, np.random.default_rng(0).permutation(counts.shape[1])]
+    for matrix in (counts.astype(np.int64), sp.csc_array(counts.astype(np.float64)), shuffled):
+        assert_proportional(factors(matrix, variant, group), UMI[variant])
+    with pytest.warns(UserWarning, match="1 cell"):
+        padded = factors(sp.csr_matrix(np.insert(counts, 0, 0, axis=0)), variant, np.append(9, group))
+    assert padded[0] == 1
+    assert_proportional(padded[1:], UMI[variant])
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_masked_genes_take_no_part(variant):
+    counts = sp.csr_matrix(np.insert(UMI["counts"], [0, 7], 1000, axis=1))
+    mask = np.insert(np.ones(UMI["counts"].shape[1], bool), [0, 7], False)
+    assert_proportional(factors(counts, variant, UMI["group"], mask_var=mask), UMI[variant])
+
+
+@pytest.mark.parametrize("variant", STREAMING)
+def test_streams_from_disk_and_dask(variant, tmp_path):
+    da = pytest.importorskip("dask.array")
+    ad.AnnData(sp.csr_matrix(UMI["counts"])).write_h5ad(tmp_path / "counts.h5ad")
+    assert_proportional(factors(ad.read_h5ad(tmp_path / "counts.h5ad", backed="r"), variant), UMI[variant])
+    assert_proportional(factors(da.from_array(UMI["counts"], chunks=((1, 0, 100, 49), 170)), variant), UMI[variant])
+
+
+def test_pooling_refuses_to_stream():
+    da = pytest.importorskip("dask.array")
+    with pytest.raises(UnsuitableDataError, match="in memory"):
+        factors(da.from_array(UMI["counts"]), "pooling")
+
+
+@pytest.mark.parametrize("method", ["deseq", "clr"])
+def test_refuses_when_few_genes_are_free_of_zeros(method):
+    counts = np.ones((6, 60))
+    counts[np.arange(57) % 6, np.arange(57)] = 0
+    adata = ad.AnnData(counts)
+    with pytest.raises(UnsuitableDataError, match=r"without a zero.* have 3 .*robust"):
+        sw.pp.normalize(adata, method=method, pseudocount=0)
+    assert adata.obs.columns.empty
+    assert not adata.uns
+
+
+@pytest.mark.parametrize("method", ["tmm", "poscounts", "css", "pooling"])
+def test_refuses_and_names_a_cell_with_a_handful_of_genes(method):
+    counts = UMI["counts"].copy()
+    counts[17] = np.arange(counts.shape[1]) < 3
+    with pytest.raises(UnsuitableDataError, match=r"handful of genes.*1 cell \('17'\)"):
+        factors(counts, method)
+
+
+@pytest.mark.parametrize("method", ["tmm", "deseq", "poscounts", "css"])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 30), (4, 1), (4, 3)])
+def test_small_tables_without_zeros_work(method, shape):
+    scale = np.arange(1.0, shape[0] + 1)
+    assert_proportional(factors(np.outer(scale, np.arange(1, shape[1] + 1)), method), scale)
+
+
+def test_pooling_refuses_small_groups_and_too_few_genes():
+    with pytest.raises(UnsuitableDataError, match=r"21 cells.*1 group \('rare'\)"):
+        factors(UMI["counts"], "pooling_groups", np.where(np.arange(150) < 20, "rare", "common"))
+    with pytest.raises(UnsuitableDataError, match="Lower `min_mean`"):
+        factors(UMI["counts"], "pooling", min_mean=1e4)
+
+
+def test_pooling_refuses_groups_that_share_no_genes():
+    with pytest.raises(UnsuitableDataError, match="no positive factor"):
+        factors(np.kron(np.eye(2), UMI["counts"]), "pooling_groups", np.repeat([0, 1], 150))
+
+
+def test_pooling_refuses_negative_factors():
+    counts = UMI["counts"].copy()
+    counts[::10] = 0
+    counts[::10, :10] = 150
+    with pytest.raises(UnsuitableDataError, match="no positive factor"):
+        factors(counts, "pooling")
+
+
+@pytest.mark.parametrize(
+    ("method", "option"),
+    [("deseq", "pseudocount"), ("clr", "pseudocount"), ("css", "quantile"), ("pooling", "min_mean")],
+)
+@pytest.mark.parametrize("value", [-1, np.nan, np.inf, "1"])
+def test_bad_options_are_named(method, option, value):
+    with pytest.raises(ValueError, match=f"`{option}` must be"):
+        factors(UMI["counts"], method, **{option: value})
+
+
+def test_real_data_that_would_mislead_is_refused(real_data):
+    with pytest.raises(UnsuitableDataError, match=r"have 1 \(of 32,738\)"):
+        factors(real_data("pbmc3k"), "deseq")
+    with pytest.raises(UnsuitableDataError, match="in 1 cell"):
+        factors(real_data("soils88_ph"), "poscounts")
