@@ -1,0 +1,127 @@
+"""Counts and their size factors, as a PyDESeq2 data set."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._anndata import record
+from .._anndata.source import check_anndata, recorded_counts
+from .._labels import column
+from .._report import counted, some, warn
+
+if TYPE_CHECKING:
+    from pydeseq2.dds import DeseqDataSet
+
+    from .._counts import Block
+
+MAX_ENTRIES = 2**29
+OVERRULED_OPTIONS = ("size_factors_fit_type", "control_genes")
+
+
+def deseq_dataset(
+    adata: AnnData,
+    design: str | pd.DataFrame = "~condition",
+    *,
+    layer: str | None = None,
+    key: str = "wrench",
+    **options: Any,
+) -> DeseqDataSet:
+    """Build a PyDESeq2 data set that uses the size factors stored in `adata`.
+
+    A plain `DeseqDataSet` silently replaces any factors that it is given when `deseq2()` or `vst()` runs. This one
+    keeps them. It holds its own dense copy of the raw counts, so `adata` is never changed. Samples without counts are
+    left out, with a warning, and fractional counts are rounded. Needs the extra `deseq2`. See :doc:`/downstream`.
+
+    Parameters
+    ----------
+    adata
+        Samples × genes, such as pseudobulk, after :func:`~sc_wrench.pp.size_factors` or
+        :func:`~sc_wrench.pp.normalize`. It may have been cut down to some samples or genes since.
+    design
+        A formula over the columns of `obs`, or a design matrix with a row for each sample.
+    layer
+        The layer that holds raw counts. By default the counts that the factors came from, wherever they are now.
+    key
+        The `key_added` under which the factors were stored.
+    **options
+        Passed to :class:`pydeseq2.dds.DeseqDataSet`, such as `refit_cooks`, `n_cpus` or `quiet`.
+
+    Returns
+    -------
+    A data set, not yet fitted, with the factors in `obs["size_factors"]`.
+
+    Examples
+    --------
+    >>> import sc_wrench as sw
+    >>> samples = sw.datasets.simulate(8, 100, groups=2, depth=50_000)
+    >>> sw.pp.size_factors(samples, "group")
+    >>> dds = sw.get.deseq_dataset(samples, "~group", quiet=True, n_cpus=1, fit_type="mean")
+    >>> dds.deseq2()
+    >>> dds.obs["size_factors"].equals(samples.obs["wrench_size_factor"])
+    True
+    """
+    _check(adata, key, options)
+    factors = column(adata.obs, f"{key}_size_factor").to_numpy(float, copy=True)
+    counts = recorded_counts(adata, layer, key, mask_var=np.ones(adata.n_vars, bool))
+    if (bad := ~(np.isfinite(factors) & (factors > 0))).any():
+        raise ValueError(
+            f"`adata.obs['{key}_size_factor']` is not a positive number for {counts.name_cells(bad)}. Call "
+            "`sw.pp.size_factors` again on these samples together."
+        )
+    # An empty sample's factor of 1 is a placeholder: its zeros would pass for measurements at a typical depth.
+    kept = column(adata.obs, f"{key}_depth").to_numpy() > 0
+    if not kept.any():
+        raise ValueError("None of these samples has counts. Check the filters applied to them.")
+    dense = counts.take(kept).map(partial(_whole_counts, n_genes=adata.n_vars))
+    if not kept.all():
+        warn(f"Leaving out {counted((~kept).sum(), 'sample')} without counts ({counts.name_cells(~kept)}).")
+    samples = AnnData(dense, obs=_in_memory(adata.obs)[kept].copy(), var=_in_memory(adata.var).copy())
+    for name in samples.obs.select_dtypes("category"):
+        samples.obs[name] = samples.obs[name].cat.remove_unused_categories()
+    samples.obs["size_factors"] = factors[kept]
+    if isinstance(design, pd.DataFrame):
+        design = design.loc[samples.obs_names].copy()
+
+    try:
+        from ._fixed_factors import FixedFactorsDataSet
+    except ModuleNotFoundError as error:
+        error.add_note("Install PyDESeq2 with `pip install 'sc-wrench[deseq2]'`.")
+        raise
+    dataset = FixedFactorsDataSet(adata=samples, design=design, **options)
+    dataset.fit_size_factors()
+    return dataset
+
+
+def _check(adata: AnnData, key: str, options: dict[str, Any]) -> None:
+    check_anndata(adata)
+    if overruled := [name for name in OVERRULED_OPTIONS if name in options]:
+        raise TypeError(
+            f"{some(overruled)} would have no effect, since the size factors are fixed. Choose them with `method` and "
+            "`mask_var` of `sw.pp.size_factors`."
+        )
+    if not record.is_record(adata.uns.get(key)):
+        raise KeyError(f"There are no size factors under {key!r}. Call `sw.pp.size_factors` on these samples first.")
+    if adata.n_obs * adata.n_vars > MAX_ENTRIES:
+        raise ValueError(
+            f"PyDESeq2 needs dense counts, and {adata.n_obs:,} × {adata.n_vars:,} is over the limit of "
+            f"{MAX_ENTRIES:,} entries. Sum the cells of each sample with `scanpy.get.aggregate` first."
+        )
+    for axis, names in (("obs", adata.obs_names), ("var", adata.var_names)):
+        if not names.is_unique:
+            raise ValueError(
+                f"PyDESeq2 needs unique names, but `adata.{axis}_names` repeats "
+                f"{some(names[names.duplicated()].unique())}. Call `adata.{axis}_names_make_unique()`."
+            )
+
+
+def _whole_counts(block: Block, n_genes: int) -> np.ndarray:
+    return np.rint(block.to_scipy(n_genes).toarray()).astype(np.int64)
+
+
+def _in_memory(frame: Any) -> pd.DataFrame:
+    return frame if isinstance(frame, pd.DataFrame) else frame.to_memory()
