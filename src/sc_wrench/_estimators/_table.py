@@ -49,10 +49,10 @@ METHODS = {
     method.name: method
     for method in (
         Method("robust", "robust:estimate", self_sufficient=True),
-        Method("w0", "published:w0"),
-        Method("w1", "published:w1"),
-        Method("w2", "published:w2"),
-        Method("w3", "published:w3"),
+        Method("w0", "published:w0", self_sufficient=True),
+        Method("w1", "published:w1", self_sufficient=True),
+        Method("w2", "published:w2", self_sufficient=True),
+        Method("w3", "published:w3", self_sufficient=True),
         Method("variance_median", "variance_median:estimate"),
         Method("hurdle_median", "hurdle_median:estimate"),
         Method("hurdle_matching", "hurdle_matching:estimate", streams=False),
