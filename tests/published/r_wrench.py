@@ -36,15 +36,15 @@ SIMULATIONS = {
 }
 
 
-def run_wrench(counts, labels, methods=tuple(ETYPES)):
+def run_wrench(counts, labels, methods=tuple(ETYPES), variants=tuple(VARIANTS)):
     """R's results for each method and variant, with the counts that it saw: those of the detected genes."""
     counts = sp.csr_matrix(counts)
     counts = counts[:, counts.getnnz(axis=0) > 0]
     codes = pd.factorize(np.asarray(labels))[0]  # R is right only where groups first appear in sorted order
     settings = {
-        f"{method}_{variant}": {"etype": ETYPES[method]} | R_DEFAULTS | changes
+        f"{method}_{variant}": {"etype": ETYPES[method]} | R_DEFAULTS | VARIANTS[variant][1]
         for method in methods
-        for variant, (_, changes) in VARIANTS.items()
+        for variant in variants
     }
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -52,7 +52,7 @@ def run_wrench(counts, labels, methods=tuple(ETYPES)):
         (folder / "groups.txt").write_text("".join(f"g{code:04}\n" for code in codes))
         pd.DataFrame.from_dict(settings, orient="index").to_csv(folder / "settings.csv")
         subprocess.run(["Rscript", Path(__file__).with_name("run_wrench.R"), folder], check=True)
-        tables = [pd.read_csv(folder / f"{table}.csv") for table in ("factors", "genes", "groups")]
+        tables = [pd.read_csv(path) for path in sorted(folder.glob("*.out.csv"))]
     columns = {name: column.to_numpy() for table in tables for name, column in table.items()}
     return {"counts": counts.toarray().astype(np.int32), "codes": codes} | columns
 

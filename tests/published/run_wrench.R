@@ -1,5 +1,5 @@
 # Runs Bioconductor's Wrench for r_wrench.py: Rscript run_wrench.R FOLDER
-# Reads counts.mtx (cells x genes), groups.txt and settings.csv there, and writes factors.csv, genes.csv and groups.csv.
+# Reads counts.mtx (cells x genes), groups.txt and settings.csv there, and writes its results as *.out.csv.
 suppressPackageStartupMessages(library(Wrench))
 setwd(commandArgs(trailingOnly = TRUE)[1])
 
@@ -34,12 +34,12 @@ once(".getHurdle")
 
 runs <- lapply(seq_len(nrow(settings)), function(row) {
   run <- suppressWarnings(do.call(wrench, c(list(counts, groups), as.list(settings[row, ]))))
-  if (row == 1) {
+  if (rownames(settings)[row] == "w2_default") {
     deepest <- which.max(colSums(counts))
     genes <- with(run$others, data.frame(reference = qref, variance = s2, zero_chance_in_deepest = pi0[, deepest]))
-    write.csv(genes, "genes.csv", row.names = FALSE)
-    write.csv(with(run$others, data.frame(theta = thetag, eta_squared = s2thetag)), "groups.csv", row.names = FALSE)
+    write.csv(genes, "genes.out.csv", row.names = FALSE)
+    write.csv(with(run$others, data.frame(theta = thetag, eta_squared = s2thetag)), "groups.out.csv", row.names = FALSE)
   }
   run$ccf
 })
-write.csv(setNames(data.frame(runs), rownames(settings)), "factors.csv", row.names = FALSE)
+write.csv(setNames(data.frame(runs), rownames(settings)), "factors.out.csv", row.names = FALSE)

@@ -66,8 +66,10 @@ def _order_by_content(matrix: sp.csr_array, depth: np.ndarray) -> tuple[np.ndarr
 def _solve_a_matching(by_cell: sp.csr_array, by_gene: sp.csc_array, votes: np.ndarray, seed: int) -> np.ndarray:
     cells, genes, ratios = _draw_matching(by_cell, np.random.default_rng(seed))
     edges = by_gene.indptr[genes].astype(np.int64), by_gene.indptr[genes + 1].astype(np.int64)
+    # The adjustment for zeros raises all positive ratios by a constant that the equations could only fit by bending.
+    log_ratios = np.log(ratios) - np.log(ratios).mean()
     solution = votes.copy()
-    _solve(cells, *edges, by_gene.indices.astype(np.int32, copy=False).view(np.uint32), np.log(ratios), solution)
+    _solve(cells, *edges, by_gene.indices.astype(np.int32, copy=False).view(np.uint32), log_ratios, solution)
     return solution
 
 

@@ -16,26 +16,23 @@ if TYPE_CHECKING:
 
 N_TABULATED_SLOPES = 513
 CERTAIN_LOGIT = 30.0
-TWO_READS = math.log(2)
 
 
 def hurdle_slopes(moments: Moments) -> np.ndarray:
     """Fit every gene's logistic regression by maximum likelihood.
 
     The fit makes the expected sum of log depths over a gene's zeros equal to the observed one. That expectation is
-    the same rising function of the slope for all genes, so it is tabulated once and inverted.
+    the same rising function of the slope for all genes, so it is tabulated once and inverted. A gene without
+    zeros has no finite slope, and gets the table's lowest, which makes the chance of a zero about 1e-13.
     """
-    log_depths, n_cells = np.unique(moments.log_depth[moments.log_depth > 0], return_counts=True)
+    log_depths, n_cells = np.unique(moments.log_depth, return_counts=True)
     total = log_depths @ n_cells
-    if total <= TWO_READS:
-        return np.zeros(len(moments.x))
-    widest = np.arcsinh(CERTAIN_LOGIT * log_depths[-1] / max(log_depths[0], TWO_READS))
+    widest = np.arcsinh(CERTAIN_LOGIT * log_depths[-1] / log_depths[0])
     slopes = np.sinh(np.linspace(-widest, widest, N_TABULATED_SLOPES)) / log_depths[-1]
     log_odds, derivative = _expected_log_odds(slopes, log_depths, n_cells * log_depths)
-    # A gene seen only in cells of one read has no finite slope, and would take all of the weight in every other cell.
-    detected = np.maximum(moments.x, TWO_READS)
-    has_zeros = total - detected > 1e-11 * total
-    observed = np.log(total / detected - 1, where=has_zeros, out=np.full(len(detected), -np.inf))
+    n_zeros = len(moments.log_depth) - moments.n_cells
+    with np.errstate(divide="ignore"):
+        observed = np.log(np.where(n_zeros > 0, total - moments.x, 0) / moments.x)
     return CubicHermiteSpline(log_odds, slopes, 1 / derivative)(observed.clip(log_odds[0], log_odds[-1]))
 
 

@@ -40,23 +40,22 @@ class Genes(NamedTuple):
 
 def weighted_means(
     counts: Counts, log_depth: np.ndarray, codes: np.ndarray, spread: np.ndarray, genes: Genes, formula: Formula
-) -> tuple[np.ndarray, np.ndarray]:
-    """Average count / reference over all genes, and count the detected ones. `spread` is each group's η²."""
+) -> np.ndarray:
+    """Average count / reference over all genes, zeros included. `spread` is each group's η²."""
     excess = np.expm1(genes.variance)
     columns = genes.log_reference, genes.variance, genes.hurdle_slope, excess, genes.weight * genes.adjustment
-    sums, n_detected = counts.map(partial(_sum_block, np.column_stack(columns), formula), log_depth, spread[codes]).T
+    sums = counts.map(partial(_sum_block, np.column_stack(columns), formula), log_depth, spread[codes])
     if formula.by_detection or formula.by_variance:  # other weights have the same total in all cells
         sums /= _total_weights(log_depth, codes, spread, genes, excess, formula)
-    return sums, n_detected
+    return sums
 
 
 def _sum_block(
     table: np.ndarray, formula: Formula, block: Block, log_depth: np.ndarray, spread: np.ndarray
 ) -> np.ndarray:
-    lengths = np.diff(block.indptr)
-    scratch, sums = np.empty((table.shape[1], lengths.max())), np.empty(len(lengths))
+    scratch, sums = np.empty((table.shape[1], np.diff(block.indptr).max())), np.empty(len(spread))
     _sum_rows(*block[:3], log_depth, spread, log_table(0.0), table, *formula, scratch, sums)
-    return np.column_stack([sums, lengths])
+    return sums
 
 
 def _total_weights(
@@ -66,12 +65,12 @@ def _total_weights(
     if not formula.by_variance:
         spread, codes = spread[:1], np.zeros_like(codes)
     # Steep hurdles turn at small depths, which this scale stretches.
-    scale = np.log(log_depth + 0.1)
+    scale = np.log(log_depth)
     middle, radius = (scale.max() + scale.min()) / 2, np.ptp(scale) / 2 + 1e-3
     for n_nodes in NODE_COUNTS:
         nodes = chebyshev.chebpts1(n_nodes)
         totals = np.empty((n_nodes, len(spread)))
-        at = np.exp(middle + radius * nodes) - 0.1
+        at = np.exp(middle + radius * nodes)
         _sum_weights(at, np.expm1(spread), genes.hurdle_slope, excess, genes.weight, *formula[1:], totals)
         coefficients = np.linalg.solve(chebyshev.chebvander(nodes, n_nodes - 1), np.log(totals))
         if np.abs(coefficients[-2:]).max() < INTERPOLATION_TOLERANCE:

@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from ..._labels import Groups
 from ..._report import counted, warn
-from .._estimate import Estimate
-from .._ratios import MIN_GENES, require_genes
+from .._estimate import Estimate, UnsuitableDataError
+from .._ratios import MIN_GENES
 from ._means import Formula, Genes, weighted_means
 from ._model import fit_model
 
 if TYPE_CHECKING:
-    from ..._counts import Counts
-    from ..._labels import Groups
+    from ..._counts import Block, Counts
 
 
 def estimate(
     method: Literal["w0", "w1", "w2", "w3"],
     counts: Counts,
-    groups: Groups,
+    groups: Groups | None,
     rng: np.random.Generator,
     *,
     reference: Literal["mean", "pooled"] = "mean",
@@ -30,7 +30,7 @@ def estimate(
     variance_adjust: bool = True,
     detrend: bool = False,
 ) -> Estimate:
-    """Fit the model of genes in one pass, and average each cell's ratios in another."""
+    """Make three passes: set aside cells with a handful of genes, fit the genes, and average each cell's ratios."""
     if reference not in ("mean", "pooled"):
         raise ValueError(f"`reference` must be 'mean' or 'pooled'; got {reference!r}.")
     switches = {"shrink": shrink, "zero_adjust": zero_adjust, "variance_adjust": variance_adjust, "detrend": detrend}
@@ -38,6 +38,45 @@ def estimate(
         if value not in (True, False):
             raise ValueError(f"`{name}` must be True or False; got {value!r}.")
 
+    n_detected = counts.map(_count_genes)
+    if not n_detected.any():
+        return Estimate(counts.depth)  # which the runner refuses, as for every method
+    solid = n_detected >= MIN_GENES
+    if not solid.any():
+        raise UnsuitableDataError(
+            f"Method {method!r} would rest on a handful of genes: no cell has {MIN_GENES} detected genes. Use "
+            "`method='robust'`."
+        )
+    groups = groups or Groups.one(counts.n_cells)
+    kept = groups.take(solid)
+    formula = Formula(bool(shrink), bool(zero_adjust), by_detection=method == "w1", by_variance=method == "w2")
+    fitted = _weighted_mean_ratios(method, counts.take(solid), kept, reference, formula, variance_adjust)
+    logs = np.log(fitted.size / counts.depth[solid])
+    if detrend:
+        logs = _detrended(logs, np.log(counts.depth[solid]), kept)
+
+    if (thin := ~solid & (n_detected > 0)).any():
+        warn(
+            f"{counted(thin.sum(), 'cell')} ({counts.name_cells(thin)}) had fewer than {MIN_GENES} detected genes, too "
+            f"few for method {method!r}. Such cells take no part, and get their group's mean composition factor."
+        )
+    place = kept.names.get_indexer(groups.names)  # -1, and so the value appended, for a group of such cells alone
+    log_composition = np.append(np.bincount(kept.codes, logs) / kept.sizes, logs.mean())[place[groups.codes]]
+    log_composition[solid] = logs
+    per_group = {name: np.append(values, np.nan)[place] for name, values in fitted.per_group.items()}
+    return Estimate(counts.depth * np.exp(log_composition), per_group, fitted.per_gene)
+
+
+w0, w1, w2, w3 = partial(estimate, "w0"), partial(estimate, "w1"), partial(estimate, "w2"), partial(estimate, "w3")
+
+
+def _count_genes(block: Block) -> np.ndarray:
+    return np.diff(block.indptr)
+
+
+def _weighted_mean_ratios(
+    method: str, counts: Counts, groups: Groups, reference: str, formula: Formula, variance_adjust: bool
+) -> Estimate:
     model = fit_model(counts, groups, method)
     moments = model.moments
     proportions = moments.proportion if reference == "mean" else moments.group_counts.sum(axis=0)
@@ -53,30 +92,9 @@ def estimate(
         weight=seen / variance if method == "w3" else seen.astype(float),
         adjustment=np.exp(-variance / 2) if variance_adjust else np.ones(len(seen)),
     )
-    formula = Formula(bool(shrink), bool(zero_adjust), by_detection=method == "w1", by_variance=method == "w2")
     # Shrinkage commutes with a factor common to a cell's ratios, so θ cancels and the depth can stay in.
-    size, n_detected = weighted_means(counts, moments.log_depth, groups.codes, eta_squared * shrink, genes, formula)
-
-    log_composition = np.log(size / counts.depth)
-    solid = n_detected >= MIN_GENES
-    if not solid.any():
-        require_genes(counts, n_detected, method)
-    if detrend:
-        log_composition[solid] = _detrended(log_composition[solid], np.log(counts.depth[solid]), groups.take(solid))
-    if not solid.all():
-        warn(
-            f"{counted((~solid).sum(), 'cell')} ({counts.name_cells(~solid)}) had fewer than {MIN_GENES} detected "
-            f"genes, too few for method {method!r}, and got the mean composition factor of their group."
-        )
-        log_composition[~solid] = _group_means(log_composition, solid, groups)[groups.codes[~solid]]
-    return Estimate(
-        counts.depth * np.exp(log_composition),
-        per_group={"theta": theta, "eta_squared": eta_squared},
-        per_gene={"reference": proportions} | model.per_gene,
-    )
-
-
-w0, w1, w2, w3 = partial(estimate, "w0"), partial(estimate, "w1"), partial(estimate, "w2"), partial(estimate, "w3")
+    size = weighted_means(counts, moments.log_depth, groups.codes, eta_squared * formula.shrink, genes, formula)
+    return Estimate(size, {"theta": theta, "eta_squared": eta_squared}, {"reference": proportions} | model.per_gene)
 
 
 def _group_ratios(group_counts: np.ndarray, reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -87,8 +105,7 @@ def _group_ratios(group_counts: np.ndarray, reference: np.ndarray) -> tuple[np.n
         detected = np.flatnonzero(totals > 0)
         ratios = totals[detected] / (totals.sum() * reference[detected])
         theta[group] = ratios.sum() / n_genes
-        if len(ratios) > 1:
-            eta_squared[group] = np.log(ratios).var(ddof=1)
+        eta_squared[group] = np.log(ratios).var(ddof=1)
     return theta, eta_squared
 
 
@@ -102,9 +119,3 @@ def _detrended(log_composition: np.ndarray, log_depth: np.ndarray, groups: Group
     squares, products = np.bincount(codes, centred**2), np.bincount(codes, centred * log_composition)
     slope = np.divide(products, squares, where=squares > 1e-12 * groups.sizes, out=np.zeros(len(groups)))
     return log_composition - slope[codes] * below
-
-
-def _group_means(values: np.ndarray, solid: np.ndarray, groups: Groups) -> np.ndarray:
-    """Average over each group's solid cells, or over all solid cells for a group that has none."""
-    sums, sizes = np.bincount(groups.codes, values * solid), np.bincount(groups.codes, solid)
-    return np.divide(sums, sizes, where=sizes > 0, out=np.full(len(groups), values[solid].mean()))
