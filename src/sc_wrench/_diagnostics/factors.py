@@ -14,7 +14,7 @@ from .._labels import Groups, read_groups
 from .._report import info
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Collection, Sequence
 
     from anndata import AnnData
 
@@ -62,16 +62,27 @@ def judged_factors(
     layer: str | None,
     key: str,
     rng: Seed,
-    unless: str | None = None,
+    unless: Collection[str],
 ) -> Judged:
-    """Take the factors under `key` if they are of these counts, `unless` that method gave them; else estimate some."""
+    """Take the factors under `key` if they are of these counts, `unless` one of those methods gave them."""
     columns = label_columns(adata, groupby, key)
     groups = groups_of(adata, columns)
     entry = stored_record(adata, key)
     if entry is None and key != "wrench":
         raise KeyError(f"There are no size factors under {key!r}. Call `sw.pp.size_factors(adata, key_added={key!r})`.")
-    if entry and entry["params"]["method"] != unless and (layer is None or slots.of_layer(layer) == entry["counts"]):
+    if (
+        entry
+        and entry["params"]["method"] not in unless
+        and (layer is None or slots.of_layer(layer) == entry["counts"])
+    ):
         return Judged(entry["params"]["method"], numbers(adata.obs, f"{key}_size_factor"), groups, columns)
     info(f"    estimating size factors with method {DEFAULT!r}")
     factors = run_method(adata, counts, columns or None, DEFAULT, {}, rng)
     return Judged(DEFAULT, factors.size, groups if columns else factors.found_groups or groups, columns)
+
+
+def positive_depth(counts: Counts) -> np.ndarray:
+    """Return the depths, with NaN for the empty cells, which have no composition to diagnose."""
+    if not counts.depth.any():
+        raise ValueError("No cell has a count in the genes used. Check `layer` and `mask_var`.")
+    return np.where(counts.depth > 0, counts.depth, np.nan)

@@ -1,7 +1,7 @@
 """Where a diagnostic's result is kept.
 
-Its summary goes to `uns[key]`, and its table of cells or genes to `obsm[key]` or `varm[key]`, where it follows any later
-subsetting or reordering.
+Its summary goes to `uns[key]`, and its table of cells or genes to `obsm[key]` or `varm[key]`, where it follows any
+later subsetting or reordering.
 """
 
 from __future__ import annotations
@@ -60,8 +60,8 @@ class Result:
         info(f"    added {self.key!r} to adata.uns and adata.{self.axis}m")
         return adata if copy else None
 
-    def read(self, adata: AnnData) -> tuple[Any, pd.DataFrame]:
-        """Return the summary and the table."""
+    def read(self, adata: AnnData, needs: str) -> tuple[Any, pd.DataFrame]:
+        """Return the summary, and the table, in which the column `needs` has a value to plot."""
         check_anndata(adata)
         summary, table = adata.uns.get(self.key), getattr(adata, f"{self.axis}m").get(self.key)
         if table is None or not hasattr(summary, "get") or summary.get("tool") != self.tool:
@@ -69,4 +69,8 @@ class Result:
                 f"There is no result to plot under {self.key!r}. Call `sw.tl.{self.tool}(adata)` first; if it was "
                 "given a `key_added`, pass that as `key`."
             )
-        return summary, table if isinstance(table, pd.DataFrame) else table.to_memory()
+        table = table if isinstance(table, pd.DataFrame) else table.to_memory()
+        if table[needs].isna().all():
+            kind = "cell" if self.axis == "obs" else "gene"
+            raise ValueError(f"No {kind} has a value of {needs!r} to plot. Check the filters applied to the {kind}s.")
+        return summary, table

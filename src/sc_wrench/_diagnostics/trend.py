@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from .._labels import Groups
 
 CONFIDENCE = 0.95
+NORMAL_QUANTILE = float(ndtri((1 + CONFIDENCE) / 2))
 ROUNDING = 1e-9  # logarithms that differ by less are one value
 
 
@@ -44,8 +45,7 @@ def lines(x: np.ndarray, y: np.ndarray, groups: Groups) -> pd.DataFrame:
         return np.bincount(codes, values, len(groups))
 
     with np.errstate(divide="ignore", invalid="ignore"):
-        mean_x, mean_y = total(x) / n_cells, total(y) / n_cells
-        dx, dy = x - mean_x[codes], y - mean_y[codes]
+        dx, dy = (values - (total(values) / n_cells)[codes] for values in (x, y))
         spread = total(dx**2)
         spread = np.where(spread > n_cells * ROUNDING**2, spread, np.nan)
         slope = total(dx * dy) / spread
@@ -53,5 +53,5 @@ def lines(x: np.ndarray, y: np.ndarray, groups: Groups) -> pd.DataFrame:
         leverage = 1 / n_cells[codes] + dx * influence
         left_out = (dy - slope[codes] * dx) / np.where(leverage < 1 - ROUNDING, 1 - leverage, np.nan)
         margin = stdtrit(n_cells - 2, (1 + CONFIDENCE) / 2) * np.sqrt(total((influence * left_out) ** 2))
-    fits = {"slope": slope, "low": slope - margin, "high": slope + margin, "intercept": mean_y - slope * mean_x}
+    fits = {"slope": slope, "low": slope - margin, "high": slope + margin}
     return pd.DataFrame({"n_cells": n_cells, **fits}, index=groups.names)

@@ -18,9 +18,10 @@ SMALL, NORMAL, LARGE = 8.0, 9.0, 10.0  # fixed, since scanpy's settings would cr
 DEPTH_LABEL = "Depth (counts)"
 FACTOR_LABEL = "Composition factor (fold)"
 NARROWEST = 1.5  # the least fold range of an axis, so that noise is not blown up to look like an effect
-CHARACTERS_PER_INCH = 15
+CHARACTERS_PER_INCH = 14.5
 LADDERS = ((1,), (1, 3), (1, 2, 5), (1, 1.5, 2, 3, 5, 7))
 FEWEST_TICKS = 4
+LONGEST_LABEL = 36
 
 
 def label(ax: Axes, x: str = "", y: str = "", title: str = "") -> None:
@@ -68,13 +69,19 @@ def excuse(ax: Axes, text: str) -> None:
 def caption(ax: Axes, text: str) -> None:
     """Write a reading under the figure."""
     figure: Any = ax.figure
-    wrapped = textwrap.fill(text, int(figure.get_figwidth() * CHARACTERS_PER_INCH))
+    wrapped = textwrap.fill(text, int(figure.get_figwidth() * CHARACTERS_PER_INCH), break_on_hyphens=False)
     figure.supxlabel(literal(wrapped), x=0.01, ha="left", fontsize=NORMAL, color=INK, linespacing=1.4)
 
 
 def signed(value: float) -> str:
     """Write a correlation or a slope."""
     return f"{value:z.2f}".replace("-", "−") if np.isfinite(value) else "n/a"
+
+
+def shortened(name: str) -> str:
+    """Cut the middle out of a name that would leave no room for the plot."""
+    half = LONGEST_LABEL // 2
+    return name if len(name) <= LONGEST_LABEL else f"{name[:half]}…{name[1 - half :]}"
 
 
 def _round_ticks(low: float, high: float) -> ticker.Locator:

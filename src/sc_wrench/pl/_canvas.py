@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, TypeVar
 
 import matplotlib.pyplot as plt
@@ -30,6 +31,19 @@ def panels(
     if len(given) != rows * columns:
         raise ValueError(f"This plot has {rows * columns} panels, but `ax` holds {len(given)}. Pass one for each.")
     return given
+
+
+def wrapped_panels(ax: Sequence[Axes] | None, n_items: int, size: tuple[float, float], deep: int = 1) -> list[Axes]:
+    """Give each item a stack of `deep` panels, at most four stacks abreast. The top panels of all items come first."""
+    if ax is not None:
+        return panels(ax, deep, n_items)
+    bands = math.ceil(n_items / 4)
+    columns = math.ceil(n_items / bands)
+    grid = np.array(panels(None, bands * deep, columns, size)).reshape(bands, deep, columns)
+    levels = grid.swapaxes(0, 1).reshape(deep, -1)
+    for spare in levels[:, n_items:].flat:
+        spare.remove()
+    return list(levels[:, :n_items].flat)
 
 
 def finish(drawn: T, show: bool | None) -> T | None:

@@ -12,7 +12,7 @@ import pandas as pd
 from matplotlib.colors import to_rgba_array
 
 from .._labels import column
-from ._axes import SMALL
+from ._axes import SMALL, shortened
 from ._canvas import PALETTE, literal, panels
 
 if TYPE_CHECKING:
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 MOST_ROWS_BESIDE = 18
 MOST_LABELS = 80
-LONGEST_LABEL = 36
 ROW_INCHES = 0.135
 DISTINCT_COLORS = PALETTE[:6]  # black is kept for lines, and yellow points vanish on white
 
@@ -42,10 +41,10 @@ def rows_by(values: np.ndarray) -> np.ndarray:
     return np.argsort(np.argsort(-values, kind="stable"))
 
 
-def label_rows(ax: Axes, names: Sequence[str], rows: np.ndarray) -> None:
+def label_rows(ax: Axes, names: pd.Index, rows: np.ndarray) -> None:
     """Name the rows or, of very many, some at even steps."""
     named = np.argsort(rows)[:: math.ceil(len(rows) / MOST_LABELS)]
-    ax.set_yticks(rows[named], [literal(_shortened(names[group])) for group in named])
+    ax.set_yticks(rows[named], [literal(shortened(names[group])) for group in named])
     ax.tick_params(axis="y", length=0, labelsize=SMALL if len(rows) <= 40 else SMALL - 1)
     ax.set_ylim(len(rows) - 0.4, -0.6)
     ax.spines["left"].set_visible(False)
@@ -63,8 +62,3 @@ def group_colors(adata: AnnData, groupby: Sequence[str], names: pd.Index, rows: 
     if len(names) <= len(DISTINCT_COLORS):
         return to_rgba_array(DISTINCT_COLORS[: len(names)])
     return mpl.colormaps["viridis"](0.9 * rows / (len(rows) - 1))
-
-
-def _shortened(name: str) -> str:
-    half = LONGEST_LABEL // 2
-    return name if len(name) <= LONGEST_LABEL else f"{name[:half]}…{name[1 - half :]}"

@@ -9,7 +9,6 @@ import numpy as np
 from ._axes import INK
 
 if TYPE_CHECKING:
-    import pandas as pd
     from matplotlib.axes import Axes
 
 MOST_POINTS = 10_000
@@ -22,8 +21,10 @@ def sample(n_points: int) -> np.ndarray:
     return np.random.default_rng(0).choice(n_points, min(n_points, MOST_POINTS), replace=False)
 
 
-def cloud(ax: Axes, x: np.ndarray, y: np.ndarray, color: str | np.ndarray, marker: str = "o") -> None:
-    """Scatter the points without NaN, in one colour or a row of RGBA each, on axes whose scales are already set."""
+def cloud(
+    ax: Axes, x: np.ndarray, y: np.ndarray, color: Any, marker: str = "o", *, codes: np.ndarray | None = None
+) -> None:
+    """Scatter the points without NaN on axes whose scales are set. `codes` index a `color` that is rows of RGBA."""
     shown = np.flatnonzero(np.isfinite(x + y))
     picked = sample(len(shown))
     if len(picked) < len(shown):
@@ -34,15 +35,16 @@ def cloud(ax: Axes, x: np.ndarray, y: np.ndarray, color: str | np.ndarray, marke
     style: dict[str, Any] = {
         "s": np.interp(crowding, (1, 2, 3, 4), (30, 15, 7, 3)),
         "alpha": np.interp(crowding, (2, 3, 4), (0.8, 0.6, 0.4)),
-        "color" if isinstance(color, str) else "c": color if isinstance(color, str) else color[shown],
+        "facecolors": color if codes is None else color[codes[shown]],
     }
     ax.scatter(x[shown], y[shown], marker=marker, linewidths=0, rasterized=len(shown) > MOST_VECTOR_POINTS, **style)
 
 
-def trend_line(ax: Axes, x: np.ndarray, fit: pd.Series) -> None:
-    """Draw a line that was fitted to natural logarithms, over the range of `x`."""
+def trend_line(ax: Axes, x: np.ndarray, y: np.ndarray, slope: float) -> None:
+    """Draw a least-squares line on logarithmic axes. It passes through the geometric means."""
     ends = np.array([np.nanmin(x), np.nanmax(x)])
-    ax.plot(ends, np.exp(fit["intercept"] + fit["slope"] * np.log(ends)), color=INK, linewidth=1.4)
+    middle_x, middle_y = (np.exp(np.nanmean(np.log(values))) for values in (x, y))
+    ax.plot(ends, middle_y * (ends / middle_x) ** slope, color=INK, linewidth=1.4)
 
 
 def _outliers(x: np.ndarray, y: np.ndarray, picked: np.ndarray) -> np.ndarray:

@@ -76,7 +76,7 @@ def size_factors(
     groups = groups_of(adata, columns).take(cells)
     low, median, high = np.array([np.quantile(factor[members], (0.25, 0.5, 0.75)) for members in groups.members()]).T
     rows = rows_by(median)
-    colors = group_colors(adata, columns, groups.names, rows).astype(np.float32)[groups.codes]
+    colors = group_colors(adata, columns, groups.names, rows)
     limits = span(factor, 1)
 
     axes = by_group, by_depth, by_detection = with_group_rows(ax, len(groups))
@@ -86,13 +86,13 @@ def size_factors(
     label_rows(by_group, groups.names, rows)
     baseline(by_group, 1, "x")
     jitter = np.random.default_rng(0).triangular(-0.36, 0, 0.36, len(cells)) * (groups.sizes > 1)[groups.codes]
-    cloud(by_group, factor, rows[groups.codes] + jitter, colors)
+    cloud(by_group, factor, rows[groups.codes] + jitter, colors, codes=groups.codes)
     by_group.hlines(rows, low, high, color=INK, linewidth=1.6)
     size = np.interp(len(groups), (10, 60, 300), (26, 12, 2))
     by_group.scatter(median, rows, s=size, color="white", edgecolors=INK, linewidths=1, zorder=3)
 
     label(by_depth, DEPTH_LABEL, FACTOR_LABEL, "By depth")
-    _against(by_depth, depth, factor, colors, limits)
+    _against(by_depth, depth, factor, limits, colors, groups.codes)
 
     drawn = np.sort(sample(len(cells)))
     try:
@@ -101,15 +101,17 @@ def size_factors(
         excuse(by_detection, "The detection rate cannot be shown: this AnnData no longer holds the raw counts.")
     else:
         label(by_detection, f"Detection rate (% of {n_genes:,} genes)", FACTOR_LABEL, "By detection rate")
-        _against(by_detection, percent, factor[drawn], colors[drawn], limits)
+        _against(by_detection, percent, factor[drawn], limits, colors, groups.codes[drawn])
     return finish(axes, show)
 
 
-def _against(ax: Axes, x: np.ndarray, factor: np.ndarray, colors: np.ndarray, limits: tuple[float, float]) -> None:
+def _against(
+    ax: Axes, x: np.ndarray, factor: np.ndarray, limits: tuple[float, float], colors: np.ndarray, codes: np.ndarray
+) -> None:
     log_scale(ax, "x", span(x))
     log_scale(ax, "y", limits)
     baseline(ax, 1)
-    cloud(ax, x, factor, colors)
+    cloud(ax, x, factor, colors, codes=codes)
     note(ax, f"r = {signed(correlation(np.log(x), np.log(factor)))}")
 
 

@@ -1,0 +1,96 @@
+"""An MA plot with the baselines of total-count and of corrected normalization."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.colors import to_rgba_array
+from matplotlib.lines import Line2D
+
+from .._diagnostics.results import Result
+from ._axes import INK, NORMAL, SMALL, caption, label, log_scale, shortened, signed, span
+from ._canvas import PALETTE, finish, panels
+from ._points import cloud
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+    from matplotlib.axes import Axes
+
+GENES, CORRECTED, REVERSED = "#7d8791", PALETTE[0], PALETTE[1]
+FEWEST_COUNTS = 10  # with fewer, a gene's fold change is counting noise
+
+
+def fold_change_bias(
+    adata: AnnData, *, key: str = "wrench_fold_change_bias", ax: Axes | None = None, show: bool | None = None
+) -> Axes | None:
+    """Plot each gene's fold change against its abundance, with the level that each normalization calls unchanged.
+
+    Unchanged genes form the band that narrows to the right. Genes between the two baselines seem to go one way after
+    total-count normalization, and go the other way once it is corrected. See :doc:`/diagnostics`.
+
+    Parameters
+    ----------
+    adata
+        An AnnData after :func:`sc_wrench.tl.fold_change_bias`.
+    key
+        The `key_added` of that call.
+    ax
+        The axes to draw on.
+    show
+        Show the figure and return None. By default `scanpy.settings.autoshow`.
+
+    Returns
+    -------
+    The axes, unless the figure is shown.
+
+    Examples
+    --------
+    >>> import sc_wrench as sw
+    >>> adata = sw.datasets.simulate(600, groups=2)
+    >>> sw.tl.fold_change_bias(adata, "group")
+    >>> ax = sw.pl.fold_change_bias(adata, show=False)
+    """
+    summary, genes = Result("fold_change_bias", key, "var").read(adata, needs="log2_fold_change")
+    genes = genes.dropna()
+    genes = genes[genes["counts"] >= min(FEWEST_COUNTS, genes["counts"].median())]
+    abundance, change = genes["counts_per_million"].to_numpy(), genes["log2_fold_change_total"].to_numpy()
+    shift, low, high = (float(summary[name]) for name in ("shift", "low", "high"))
+    reversed_ = change * (change - shift) < 0
+    group, reference = (
+        f"{shortened(summary['params'][side])} (n = {summary[f'n_{side}']:,})" for side in ("group", "reference")
+    )
+
+    (panel,) = panels(ax, size=(7.0, 4.9))
+    label(
+        panel,
+        "Abundance (counts per million)",
+        "log2 fold change, total-count normalization",
+        f"{group} over {reference}",
+    )
+    log_scale(panel, "x", span(abundance))
+    cloud(panel, abundance, change, to_rgba_array([GENES, REVERSED]), codes=reversed_.astype(int))
+    bottom, top = min(change.min(), shift, -1), max(change.max(), shift, 1)
+    panel.set_ylim(bottom - 0.04 * (top - bottom), top + 0.2 * (top - bottom))  # room for the legend
+    panel.axhspan(*np.nan_to_num((low, high), posinf=top, neginf=bottom), color=CORRECTED, alpha=0.2, linewidth=0)
+    corrected = f"Unchanged, corrected: {signed(shift)} ({signed(low)} to {signed(high)})"
+    keys = [
+        panel.axhline(0, color=INK, linewidth=1.1, linestyle=(0, (4, 3)), label="Unchanged by total counts: 0"),
+        panel.axhline(shift, color=CORRECTED, linewidth=1.6, label=corrected),
+        Line2D(
+            [],
+            [],
+            color=REVERSED,
+            marker="o",
+            ms=4,
+            ls="",
+            label=f"Sign reversed: {reversed_.sum():,} of {len(genes):,} genes",
+        ),
+    ]
+    panel.legend(handles=keys, loc="upper right", frameon=False, fontsize=SMALL, borderaxespad=0.2)
+    right = panel.secondary_yaxis("right", functions=(lambda y: y - shift, lambda y: y + shift))
+    right.set_ylabel("log2 fold change, corrected", fontsize=NORMAL, color=CORRECTED)
+    right.tick_params(labelsize=SMALL, length=3, colors=CORRECTED)
+    if ax is None:
+        caption(panel, summary["reading"])
+    return finish(panel, show)
