@@ -1,0 +1,5 @@
+"""Regression of an outcome on proportions, without pseudocounts."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,250 @@
+"""Paths for the group penalties, `cl2` and `dl2`, by Newton's method on one weight for each group.
+
+A norm is the least of ``(|v|² / t + t) / 2`` over t > 0. So the solution is a ridge regression in which the children
+of node u have prior variance w[u], at the weights that minimise the convex function
+
+    y' (I + sum_u w[u] K[u])^-1 y / 2 + strength² h(w) / 2,
+
+where K[u] is the kernel matrix of u's children. The unknowns are x >= 0. For a group that no other encloses (each
+one under `cl2`, the root's under `dl2`), w = x, which is also its term of h. For one that is enclosed,
+w = w[enclosing] x / (1 + x), and its term is w[enclosing] x.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.linalg.lapack import dposv, dpotrs
+from scipy.optimize import brentq
+
+from .._jit import kernel
+from ._ridge_system import RidgeSystem
+from ._vectors import Floats, Integers, Solution, add_scaled, dot, duality_gap
+
+# Throughout, `group` is the innermost group of each coefficient, and `enclosing` is the group around each group, which
+# comes later, or -1.
+
+
+@kernel
+def _weights(x: Floats, enclosing: Integers) -> tuple[Floats, float]:
+    """Return w and h."""
+    w, h = np.empty(len(x)), 0.0
+    for u in range(len(x) - 1, -1, -1):
+        term = x[u] if enclosing[u] < 0 else x[u] * w[enclosing[u]]
+        w[u] = term if enclosing[u] < 0 else term / (1 + x[u])
+        h += term
+    return w, h
+
+
+@kernel
+def _squares_by_group(values: Floats, group: Integers, n_groups: int) -> Floats:
+    squares = np.empty(n_groups)
+    for u in range(n_groups):
+        squares[u] = 0.0
+    for v in range(len(values)):
+        squares[group[v]] += values[v] ** 2
+    return squares
+
+
+@kernel
+def _outer_norm(correlation: Floats, group: Integers, enclosing: Integers, strength: float) -> float:
+    """Return the largest norm left in an outermost group, once each enclosed group has absorbed `strength` of it.
+
+    The dual norm lies between this and `strength`.
+    """
+    squares, largest = _squares_by_group(correlation, group, len(enclosing)), 0.0
+    for u in range(len(squares)):
+        if enclosing[u] < 0:
+            largest = largest if squares[u] <= largest else squares[u]
+        elif squares[u] > strength**2:
+            squares[enclosing[u]] += (np.sqrt(squares[u]) - strength) ** 2
+    return np.sqrt(largest)
+
+
+def group_dual_norm(correlation: Floats, group: Integers, enclosing: Integers) -> float:
+    """Return the least strength at which the groups absorb all of `correlation`."""
+    bound = _outer_norm(correlation, group, enclosing, 0.0)
+    if bound == 0:
+        return 0.0
+    return bound * brentq(lambda t: _outer_norm(correlation, group, enclosing, t * bound) / bound - t, 0, 1, xtol=1e-15)
+
+
+@kernel
+def _slopes(correlation: Floats, group: Integers, enclosing: Integers, strength: float, x: Floats, w: Floats) -> Floats:
+    """Return how fast the objective falls as each weight grows, and those that it encloses in proportion.
+
+    Where x has no effect, because the enclosing weight is zero, it is set to its best value, so that a whole subtree
+    can enter at once.
+    """
+    slope = _squares_by_group(correlation, group, len(x))
+    for u in range(len(x)):
+        above = enclosing[u]
+        if above < 0:
+            slope[u] -= strength**2
+        else:
+            if w[above] == 0:
+                x[u] = np.sqrt(slope[u]) / strength - 1 if slope[u] > strength**2 else 0.0
+            slope[u] -= (strength * (1 + x[u])) ** 2
+            slope[above] += (strength * x[u]) ** 2 + slope[u] * x[u] / (1 + x[u])
+        slope[u] /= 2
+    return slope
+
+
+@kernel
+def _linearize(
+    design: Floats,
+    correlation: Floats,
+    group: Integers,
+    enclosing: Integers,
+    strength: float,
+    x: Floats,
+    w: Floats,
+    slope: Floats,
+) -> tuple[Integers, Floats, Floats, Floats, Floats]:
+    """Describe Newton's step in the weights of the groups that are in the model or would enter it.
+
+    Returns those groups and, for each: the change in the fit and the curvature of h, per unit of weight; the weight
+    that a unit of x adds; and a bolder slope. That one solves for the reciprocal of an outermost group's norm, which is
+    nearly linear in its weight, and saves a fifth of the steps.
+    """
+    row, rows, n = np.empty(len(x), np.int64), 0, design.shape[1]
+    for u in range(len(x) - 1, -1, -1):
+        row[u] = -1
+        if (x[u] > 0 or slope[u] > 0) and (enclosing[u] < 0 or row[enclosing[u]] >= 0):
+            row[u] = rows
+            rows += 1
+    fits = np.empty((rows, n))
+    for i in range(rows):
+        for j in range(n):
+            fits[i, j] = 0.0
+    for v in range(len(design)):
+        i, factor = row[group[v]], correlation[v]
+        if i >= 0:
+            for j in range(n):
+                fits[i, j] += factor * design[v, j]
+    for u in range(len(x)):
+        if row[u] >= 0 and enclosing[u] >= 0:
+            add_scaled(fits[row[enclosing[u]]], x[u] / (1 + x[u]), fits[row[u]])
+
+    moving, curvature, rate, bold = np.empty(rows, np.int64), np.empty(rows), np.empty(rows), np.empty(rows)
+    i = 0
+    for u in range(len(x) - 1, -1, -1):
+        above = enclosing[u]
+        if row[u] < 0 or (above >= 0 and w[above] == 0):
+            continue
+        if above < 0:
+            square = abs(1 + 2 * slope[u] / strength**2)
+            rate[i], curvature[i], bold[i] = 1.0, 0.0, slope[u] * 2 * square / (1 + np.sqrt(square))
+        else:
+            rate[i] = w[above] / (1 + x[u]) ** 2
+            curvature[i], bold[i] = strength**2 * (1 + x[u]) / rate[i], slope[u]
+        if i < row[u]:
+            for j in range(n):
+                fits[i, j] = fits[row[u], j]
+        moving[i] = u
+        i += 1
+    return moving[:i], fits[:i], curvature[:i], rate[:i], bold[:i]
+
+
+@kernel
+def _advance(left: Floats, direction: Floats, hessian: Floats, slope: Floats) -> bool:
+    """Move `left` along `direction` until it hits zero, and take what does out of the system. Tell if anything did."""
+    length = 1.0
+    for i in range(len(left)):
+        if left[i] + length * direction[i] < 0:
+            length = -left[i] / direction[i]
+    for i in range(len(left)):
+        slope[i] *= 1 - length
+        if direction[i] < 0 and left[i] <= -length * direction[i] * (1 + 1e-12):
+            for j in range(len(left)):
+                hessian[i, j] = hessian[j, i] = 0.0
+            left[i], slope[i], hessian[i, i] = 0.0, 0.0, 1e300
+        else:
+            left[i] += length * direction[i]
+    return length < 1
+
+
+def _bounded_descent(hessian: Floats, slope: Floats, start: Floats) -> tuple[Floats, Floats]:
+    """Descend a quadratic from `start`, fixing each variable that reaches zero; also return the last factorization."""
+    hessian, slope, end = hessian.copy(), slope.copy(), start.copy()
+    while True:
+        cholesky, direction, singular = dposv(hessian.T, slope, lower=True)
+        if singular:
+            diagonal = hessian.reshape(-1)[:: len(slope) + 1]
+            diagonal[singular - 1] += abs(diagonal[singular - 1]) + 1e-100
+        elif not _advance(end, direction, hessian, slope):
+            return end, cholesky
+
+
+@kernel
+def _primal(
+    design: Floats, y: Floats, correlation: Floats, group: Integers, enclosing: Integers, strength: float, w: Floats
+) -> tuple[Floats, float]:
+    """Return the coefficients and their objective."""
+    coef, residual = np.empty(len(design)), np.empty(len(y))
+    for j in range(len(y)):
+        residual[j] = y[j]
+    for v in range(len(coef)):
+        coef[v] = factor = w[group[v]] * correlation[v]
+        if factor != 0:
+            for j in range(len(y)):
+                residual[j] -= factor * design[v, j]
+    squares, penalty = _squares_by_group(coef, group, len(w)), 0.0
+    for u in range(len(w)):
+        penalty += np.sqrt(squares[u])
+        if enclosing[u] >= 0:
+            squares[enclosing[u]] += squares[u]
+    return coef, dot(residual, residual) / 2 + strength * penalty
+
+
+def solve_groups(
+    design: Floats, y: Floats, strengths: Floats, tol: float, max_iter: int, group: Integers, enclosing: Integers
+) -> Solution:
+    """Solve least squares with the sum of the groups' norms penalised, for each of the descending `strengths`."""
+    out, system = Solution.blank(len(strengths), len(design)), RidgeSystem(design, group)
+    x = earlier = np.zeros(len(enclosing))
+    for k, strength in enumerate(strengths):
+        # For groups of one, x is piecewise linear in the reciprocal of the strength.
+        reach = (strengths[k - 1] / strength - 1) / (1 - strengths[k - 1] / strengths[k - 2]) if k >= 2 else 0
+        earlier, x = x, np.maximum(x + (x - earlier) * min(reach, 2), 0)
+        accepted, lowest = x, np.inf
+        for iteration in range(1, max_iter + 1):
+            w, h = _weights(x, enclosing)
+            system.factor(w)
+            residual = system.solve(y)
+            value = (y @ residual + strength**2 * h) / 2
+            if value > lowest * (1 + 1e-9) and iteration < max_iter:
+                x = (x + accepted) / 2
+                continue
+            correlation = design @ residual
+            slope = _slopes(correlation, group, enclosing, strength, x, w)
+            moving, fits, curvature, rate, bold = _linearize(
+                design, correlation, group, enclosing, strength, x, w, slope
+            )
+            accepted, lowest, x = x, value, x.copy()
+            if len(moving):
+                responses = system.solve(fits)
+                hessian = fits @ responses.T
+                diagonal = hessian.reshape(-1)[:: len(moving) + 1]
+                diagonal += curvature + 1e-10 * diagonal
+                start = x[moving] * rate
+                for aim in (bold, slope[moving]):
+                    end, cholesky = _bounded_descent(hessian, aim, start)
+                    if (gain := (end - start) @ slope[moving]) > 0:
+                        break
+                x[moving] = end / rate
+                if gain > 1000 * tol * value and iteration < max_iter:
+                    continue
+                # The residual follows the step to first order, and is then drawn back to the dual ball's surface. That
+                # cubes its error without factoring again, so one step is usually enough to prove convergence.
+                residual = residual - (end - start) @ responses
+                correlation, w = design @ residual, _weights(x, enclosing)[0]
+                slope = _slopes(correlation, group, enclosing, strength, x, w)
+                residual -= dpotrs(cholesky, slope[moving], lower=True)[0] @ responses
+            coef, objective = _primal(design, y, correlation, group, enclosing, strength, w)
+            gap = duality_gap(
+                objective, y, residual, _outer_norm(design @ residual, group, enclosing, strength) / strength
+            )
+            if gap <= tol * objective:
+                break
+        out.coef[k], out.objective[k], out.gap[k], out.n_iter[k] = coef, objective, gap, iteration
+    return out

@@ -1,0 +1,172 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from regression.problems import PENALTIES, closed, cohort, random_parents, random_problem
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, KFold, LeaveOneGroupOut, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from sc_wrench.regression import RelativeShift, RelativeShiftCV, Tree, _cross_validation, relative_shift_path
+
+EMPTY_ROWS = dict.fromkeys(
+    [
+        "check_estimators_dtypes",
+        "check_estimator_sparse_array",
+        "check_estimator_sparse_matrix",
+        "check_estimator_sparse_tag",
+    ],
+    "its data have empty rows, which have no proportions",
+)
+
+
+@parametrize_with_checks(
+    [RelativeShift(), RelativeShiftCV(alphas=4, cv=3)], expected_failed_checks=lambda _: EMPTY_ROWS
+)
+def test_scikit_learn_conventions(estimator, check):
+    check(estimator)
+
+
+@pytest.fixture
+def data():
+    rng = np.random.default_rng(0)
+    counts, _, y = random_problem(rng, 40, 10)
+    return counts, y, Tree(random_parents(rng, 10))
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [closed, sp.csr_array, sp.csc_matrix, sp.coo_array, pd.DataFrame, np.asfortranarray, np.ndarray.tolist, np.float32],
+)
+def test_storage_does_not_matter(data, convert):
+    counts, y, tree = data
+    expected = RelativeShift(tree=tree).fit(counts, y)
+    model = RelativeShift(tree=tree).fit(convert(counts), y)
+    np.testing.assert_allclose(model.predict(convert(counts)), expected.predict(counts))
+    path = relative_shift_path(convert(counts), y, tree=tree, alphas=[expected.alpha_])
+    np.testing.assert_allclose(path.coef[0], expected.coef_, atol=1e-9)
+
+
+def test_a_shift_of_share_changes_the_prediction_by_the_difference_of_coefficients(data):
+    counts, y, _ = data
+    model = RelativeShift().fit(counts, y)
+    j, k, mean = model.coef_.argmax(), model.coef_.argmin(), closed(counts).mean(axis=0)
+    shifted = mean + mean[k] * (np.eye(10)[j] - np.eye(10)[k])
+    before, after = model.predict([mean, shifted])
+    assert before == pytest.approx(model.intercept_)
+    assert after - before == pytest.approx(mean[k] * np.ptp(model.coef_))
+
+
+@pytest.mark.parametrize("penalty", PENALTIES)
+def test_cross_validation_is_a_grid_search(data, penalty):
+    counts, y, tree = data
+    model = RelativeShiftCV(penalty, tree=tree, alphas=6, cv=KFold(3), tol=1e-10).fit(counts, y)
+    single = RelativeShift(penalty, tree=tree, tol=1e-10)
+    search = GridSearchCV(single, {"alpha": model.alphas_}, cv=KFold(3), scoring="neg_mean_squared_error").fit(
+        counts, y
+    )
+    np.testing.assert_allclose(model.mse_path_.mean(axis=1), -search.cv_results_["mean_test_score"], rtol=1e-3)
+    assert model.alpha_ == search.best_params_["alpha"]
+    np.testing.assert_allclose(model.predict(counts), search.predict(counts), atol=1e-3)
+
+
+def test_groups_keep_replicates_from_flattering_the_error():
+    rng = np.random.default_rng(1)
+    donor = np.arange(60) // 4
+    X, y = rng.dirichlet(np.ones(40), 15)[donor], rng.normal(size=15)[donor]
+    assert RelativeShiftCV("ridge").fit(X, y).mse_path_.mean(axis=1).min() < 0.1 * y.var()
+    for cv in (5, LeaveOneGroupOut()):
+        model = RelativeShiftCV("ridge", cv=cv).fit(X, y, groups=[f"d{i}" for i in donor])
+        assert model.mse_path_.mean(axis=1).min() > 0.7 * y.var()
+
+
+@pytest.mark.parametrize("penalty", PENALTIES)
+def test_path_goes_on_to_reach_a_rare_part(penalty):
+    rng = np.random.default_rng(2)
+    X = closed(rng.gamma(2, size=(80, 4)) * [1, 1, 1, 1e-3])
+    y = X @ [0, 1, 2, 300] + rng.normal(0, 1e-3, 80)
+    model = RelativeShiftCV(penalty, tree=[0, 0, 1, 1]).fit(X, y)
+    assert len(model.alphas_) > 50
+    np.testing.assert_allclose(np.diff(np.log(model.alphas_), 2), 0, atol=1e-9)
+    assert model.coef_[3] - model.coef_[0] == pytest.approx(300, rel=0.02)
+
+
+def test_threads_change_nothing(data, monkeypatch):
+    counts, y, tree = data
+    monkeypatch.setattr(_cross_validation, "_THREADED_ENTRIES", 0)
+    one, two = (RelativeShiftCV(tree=tree, n_jobs=n_jobs).fit(counts, y) for n_jobs in (1, 2))
+    np.testing.assert_array_equal(one.mse_path_, two.mse_path_)
+
+
+def test_named_columns_in_a_pipeline():
+    adata = cohort()
+    X = adata.to_df().assign(male=adata.obs["sex"].eq("m") * 1.0, constant=0.1)
+    model = RelativeShiftCV(tree=adata.var.iloc[::-1], covariates=["male", "constant"], alphas=15)
+    pipeline = make_pipeline(FunctionTransformer(), model)
+    assert cross_val_score(clone(pipeline), X, adata.obs["age"], cv=3).min() > 0.9
+    model = pickle.loads(pickle.dumps(pipeline.fit(X, adata.obs["age"])))[-1]
+    assert model.tree_.names[:8].tolist() == adata.var_names.tolist()
+    np.testing.assert_allclose(model.covariate_coef_, [8, 0], atol=0.6)
+
+
+def test_collinear_covariates_change_no_prediction(data):
+    counts, y, _ = data
+    z = np.random.default_rng(3).normal(size=(40, 1))
+    once, twice = np.hstack([counts, z]), np.hstack([counts, z, 1e6 * z + 5])
+    np.testing.assert_allclose(
+        RelativeShift(covariates=[-1]).fit(once, y).predict(once),
+        RelativeShift(covariates=[10, 11]).fit(twice, y).predict(twice),
+    )
+
+
+def spoiled(X, value):
+    X = X.astype(float)
+    X[3] = value
+    return X
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda X, y: {"X": spoiled(X, -1)}, "Negative values"),
+        (lambda X, y: {"X": spoiled(X, np.nan)}, "NaN"),
+        (lambda X, y: {"X": spoiled(X, 0)}, "empty, the first in row 3"),
+        (lambda X, y: {"X": X[:, :1]}, "at least two parts"),
+        (lambda X, y: {"X": X[:1], "y": y[:1]}, "Too few samples"),
+        (lambda X, y: {"X": sp.csr_array((100_000, 30_000))}, "exceeds the limit"),
+        (lambda X, y: {"y": spoiled(y, np.nan)}, "outcome y contains NaN"),
+        (lambda X, y: {"y": y[1:]}, "one number for each"),
+        (lambda X, y: {"y": pd.Series(y > 0, dtype="category")}, "categorical"),
+        (lambda X, y: {"y": pd.Series(["ill", "well"] * 20)}, "must be a number"),
+        (lambda X, y: {"penalty": "lasso"}, "Unknown penalty"),
+        (lambda X, y: {"penalty": "l1"}, "needs a hierarchy"),
+        (lambda X, y: {"tree": ["a", "a", "b"]}, "3 leaves, but X has 10 parts"),
+        (lambda X, y: {"covariates": ["age"]}, "must list columns of X"),
+        (lambda X, y: {"covariates": y}, "must list columns of X"),
+        (lambda X, y: {"tol": 0}, "must be positive"),
+    ],
+)
+def test_bad_input(data, change, message):
+    counts, y, _ = data
+    options = {"X": counts, "y": y} | change(counts, y)
+    X, y = options.pop("X"), options.pop("y")
+    with pytest.raises(ValueError, match=message):
+        relative_shift_path(X, y, **options)
+    with pytest.raises(ValueError, match=message):
+        RelativeShift(**options).fit(X, y)
+
+
+@pytest.mark.parametrize("alpha", [0, -1, np.nan, [1, 2]])
+def test_bad_alpha(data, alpha):
+    with pytest.raises(ValueError, match="alpha"):
+        RelativeShift(alpha=alpha).fit(*data[:2])
+
+
+def test_a_built_tree_in_another_order_is_refused():
+    adata = cohort()
+    with pytest.raises(ValueError, match="another order"):
+        RelativeShift(tree=Tree.from_ranks(adata.var[::-1])).fit(adata.to_df(), adata.obs["age"])
