@@ -71,7 +71,7 @@ def _place_of(adata: AnnData, name: str) -> str:
 def _counts_beside(adata: AnnData, counts: Counts, name: str, place: str) -> Counts:
     """Open spike-ins that are kept apart from the genes, to be checked like any counts."""
     matrix = column(adata.obs, name).to_frame() if place == "obs" else adata.obsm[name]
-    names = list(getattr(matrix, "columns", range(matrix.shape[-1])))
+    names: list[Any] = list(getattr(matrix, "columns", range(matrix.shape[-1])))
     if hasattr(matrix, "columns"):
         matrix = np.column_stack([numbers(matrix, spike_in, place) for spike_in in names])
     elif len(matrix.shape) == 1:
@@ -93,7 +93,7 @@ def _read_amounts(adata: AnnData, name: str | None) -> np.ndarray:
     amounts = numbers(adata.obs, name)
     if (bad := ~(np.isfinite(amounts) & (amounts > 0))).any():
         raise ValueError(
-            f"`obs[{name!r}]` has no positive amount of spike-in for {counted(bad.sum(), 'cell')} "
+            f"`obs[{name!r}]` has no positive amount of spike-in for {counted(int(bad.sum()), 'cell')} "
             f"({some(adata.obs_names[bad])}). Fill in the amounts, or remove such cells."
         )
     return amounts / np.exp(np.log(amounts).mean())

@@ -73,4 +73,4 @@ class Result:
         if table[needs].isna().all():
             kind = "cell" if self.axis == "obs" else "gene"
             raise ValueError(f"No {kind} has a value of {needs!r} to plot. Check the filters applied to the {kind}s.")
-        return summary, table
+        return summary, table.reset_index(drop=True)

@@ -27,11 +27,11 @@ def trends(cells: pd.DataFrame, groups: Groups) -> pd.DataFrame:
 def overall(cells: pd.DataFrame) -> dict[str, float]:
     """Fit all cells together, and measure how far apart the two kinds of factor lie, in fold."""
     fit = trends(cells, Groups.one(len(cells))).iloc[0].to_dict()
-    counted = cells[cells["spike_in_share"].notna()]
+    counted = cells["spike_in_share"].notna()
     return fit | {
-        "n_cells": len(counted),
-        "disagreement": float(np.exp(np.log(counted["spike_in_share"] / counted["factor"]).std())),
-        "counting_noise": float(np.exp(np.sqrt((1 / counted["spike_in_counts"]).mean()))),
+        "n_cells": int(counted.sum()),
+        "disagreement": float(np.exp(np.log(cells["spike_in_share"] / cells["factor"]).std())),
+        "counting_noise": float(np.exp(np.sqrt((1 / cells["spike_in_counts"][counted]).mean()))),
     }
 
 

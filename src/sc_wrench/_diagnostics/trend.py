@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtrit
 
-from .._labels import Groups
+if TYPE_CHECKING:
+    from .._labels import Groups
 
 CONFIDENCE = 0.95
 NORMAL_QUANTILE = float(ndtri((1 + CONFIDENCE) / 2))
@@ -19,17 +22,23 @@ def centred(factors: np.ndarray) -> np.ndarray:
 
 
 def correlation(x: np.ndarray, y: np.ndarray) -> float:
-    """Pearson's r over the pairs without NaN. It is NaN if either side is constant."""
+    """Find Pearson's r over the pairs without NaN. It is NaN if either side is constant."""
+    xx, xy, yy = _covariances(x, y)
+    return float(np.clip(xy / np.sqrt(xx * yy), -1, 1))
+
+
+def slope(x: np.ndarray, y: np.ndarray) -> float:
+    """Find the least-squares slope over the pairs without NaN. It is NaN if `x` is constant."""
+    xx, xy, _ = _covariances(x, y)
+    return xy / xx
+
+
+def _covariances(x: np.ndarray, y: np.ndarray) -> tuple[float, float, float]:
     known = np.isfinite(x + y)
     x, y = x[known], y[known]
-    if len(x) < 2 or min(np.ptp(x), np.ptp(y)) < ROUNDING:
-        return np.nan
-    return float(np.corrcoef(x, y)[0, 1])
-
-
-def line(x: np.ndarray, y: np.ndarray) -> pd.Series:
-    """Fit one line to all cells."""
-    return lines(x, y, Groups.one(len(x))).iloc[0]
+    x, y = x - x.mean(), y - y.mean()
+    xx, xy, yy = (float(a @ b) / len(x) for a, b in ((x, x), (x, y), (y, y)))
+    return xx if xx > ROUNDING**2 else np.nan, xy, yy if yy > ROUNDING**2 else np.nan
 
 
 def lines(x: np.ndarray, y: np.ndarray, groups: Groups) -> pd.DataFrame:
@@ -48,10 +57,10 @@ def lines(x: np.ndarray, y: np.ndarray, groups: Groups) -> pd.DataFrame:
         dx, dy = (values - (total(values) / n_cells)[codes] for values in (x, y))
         spread = total(dx**2)
         spread = np.where(spread > n_cells * ROUNDING**2, spread, np.nan)
-        slope = total(dx * dy) / spread
+        slopes = total(dx * dy) / spread
         influence = dx / spread[codes]
         leverage = 1 / n_cells[codes] + dx * influence
-        left_out = (dy - slope[codes] * dx) / np.where(leverage < 1 - ROUNDING, 1 - leverage, np.nan)
+        left_out = (dy - slopes[codes] * dx) / np.where(leverage < 1 - ROUNDING, 1 - leverage, np.nan)
         margin = stdtrit(n_cells - 2, (1 + CONFIDENCE) / 2) * np.sqrt(total((influence * left_out) ** 2))
-    fits = {"slope": slope, "low": slope - margin, "high": slope + margin}
+    fits = {"slope": slopes, "low": slopes - margin, "high": slopes + margin}
     return pd.DataFrame({"n_cells": n_cells, **fits}, index=groups.names)

@@ -28,7 +28,7 @@ def estimate(
         )
     if (noisy := filled & (totals < FEW_COUNTS)).any():
         warn(
-            f"There are fewer than {FEW_COUNTS} spike-in counts in {counted(noisy.sum(), 'cell')} "
+            f"There are fewer than {FEW_COUNTS} spike-in counts in {counted(int(noisy.sum()), 'cell')} "
             f"({counts.name_cells(noisy)}), so counting noise alone moves the size factor by over 30%."
         )
     return Estimate(totals / amounts)

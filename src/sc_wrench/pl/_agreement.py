@@ -143,7 +143,7 @@ def _measured(adata: AnnData, name: str) -> np.ndarray:
     values = numbers(adata.obs, name)
     if (unusable := (values <= 0) | np.isinf(values)).any():
         warn(
-            f"`obs[{name!r}]` is not a positive number in {counted(unusable.sum(), 'cell')} "
+            f"`obs[{name!r}]` is not a positive number in {counted(int(unusable.sum()), 'cell')} "
             f"({some(adata.obs_names[unusable])}), which a logarithmic scale leaves out."
         )
     return np.where(unusable, np.nan, values)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._diagnostics.results import Result
-from .._diagnostics.trend import correlation, line
+from .._diagnostics.trend import correlation, slope
 from ._axes import DEPTH_LABEL, FACTOR_LABEL, baseline, excuse, label, log_scale, note, signed, span
 from ._canvas import PALETTE, finish, wrapped_panels
 from ._points import cloud, trend_line
@@ -60,11 +60,11 @@ def compare_methods(
             excuse(panel, f"No factors. {refusals[name]}".replace("`", ""))
             continue
         logs = np.log(depth), np.log(factors[name])
-        slope = line(*logs)["slope"]
-        note(panel, f"slope {signed(slope)}, r = {signed(correlation(*logs))}")
+        trend = slope(*logs)
+        note(panel, f"slope {signed(trend)}, r = {signed(correlation(*logs))}")
         log_scale(panel, "x", span(depth))
         log_scale(panel, "y", limits)
         baseline(panel, 1)
         cloud(panel, depth, factors[name], PALETTE[0])
-        trend_line(panel, depth, factors[name], slope)
+        trend_line(panel, depth, factors[name], trend)
     return finish(axes, show)

@@ -88,7 +88,7 @@ def fold_change_bias(
         ),
     ]
     panel.legend(handles=keys, loc="upper right", frameon=False, fontsize=SMALL, borderaxespad=0.2)
-    right = panel.secondary_yaxis("right", functions=(lambda y: y - shift, lambda y: y + shift))
+    right = panel.secondary_yaxis("right", functions=(lambda y: np.subtract(y, shift), lambda y: np.add(y, shift)))
     right.set_ylabel("log2 fold change, corrected", fontsize=NORMAL, color=CORRECTED)
     right.tick_params(labelsize=SMALL, length=3, colors=CORRECTED)
     if ax is None:

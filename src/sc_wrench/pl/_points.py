@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 MOST_POINTS = 10_000
 MOST_VECTOR_POINTS = 2_000
-GRID = 96
+GRID = 40
 
 
 def sample(n_points: int) -> np.ndarray:

@@ -73,8 +73,8 @@ def pseudocount_bias(
             label(panel, x_label, FACTOR_LABEL if panel is row[0] else "", title if by_depth else "")
             log_scale(panel, "y", (low, high * (high / low) ** headroom))
             baseline(panel, 1)
-            r = [signed(correlation(np.log(x) if by_depth else x, np.log(factor))) for _, factor, _ in series]
-            _draw(panel, x, [(f"{name}r = {value}", *rest) for (name, *rest), value in zip(series, r, strict=True)])
+            along = np.log(x) if by_depth else x
+            _draw(panel, x, [(f"{n}r = {signed(correlation(along, np.log(y)))}", y, style) for n, y, style in series])
         label(row[3], x_label, "Pseudocounts (% of library)", "Share of pseudocounts" if by_depth else "")
         row[3].set(ylim=(-4, 104 * (1 + headroom)), yticks=range(0, 101, 25))
         shares = {p: cells[column_name("share", p)] for p in styles}

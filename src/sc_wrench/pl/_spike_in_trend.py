@@ -75,18 +75,19 @@ def spike_in_trend(
         )
 
     depth, share, factor = (cells[name].to_numpy() for name in ("depth", "spike_in_share", "factor"))
-    reach = max(high / low for low, high in (span(share), span(factor))) ** 0.5
+    reach = max(high / low for low, high in (span(share), span(factor)))
     unit = "% of counts, at equal amounts" if "amounts" in params else "% of counts"
     for panel, y, prefix, y_label, title in (
         (of_spike_ins, 100 * share, "", f"Spike-in share ({unit})", "Spike-ins"),
         (of_factors, factor, "factor_", "Size factor / depth (fold)", "Size factors"),
     ):
         slope, low, high = (fit[prefix + name] for name in ("slope", "low", "high"))
-        middle = np.sqrt(y.min() * y.max())
+        top = np.sqrt(y.min() * y.max() * reach)
+        top = top if prefix else min(top, 1.1 * max(100, y.max()))  # no ticks for shares that cannot be
         label(panel, "Depth (counts, spike-ins included)", y_label, title)
         note(panel, f"slope {signed(slope)} ({signed(low)} to {signed(high)})")
         log_scale(panel, "x", span(depth))
-        log_scale(panel, "y", (middle / reach, middle * reach))
+        log_scale(panel, "y", (top / reach, top))
         cloud(panel, depth, y, colors, codes=groups.codes)
         trend_line(panel, depth, y, slope)
     if ax is None:

@@ -12,7 +12,7 @@ from .._anndata.run import Seed, run_method
 from .._anndata.source import recorded_counts
 from .._diagnostics.factors import label_columns, positive_depth
 from .._diagnostics.results import Result
-from .._diagnostics.trend import correlation, line
+from .._diagnostics.trend import correlation, slope
 from .._estimators import UnsuitableDataError, method_named
 from .._report import info, some
 
@@ -92,10 +92,7 @@ def compare_methods(
         size, composition = (np.where(depth > 0, values, np.nan) for values in pair)
         cells |= {f"{name}_size_factor": size, f"{name}_composition_factor": composition}
         logs[name] = np.log(composition)
-    trends = [
-        (np.nanstd(y) / np.log(2), line(np.log(depth), y)["slope"], correlation(np.log(depth), y))
-        for y in logs.values()
-    ]
+    trends = [(np.nanstd(y) / np.log(2), slope(np.log(depth), y), correlation(np.log(depth), y)) for y in logs.values()]
     names = pd.Index(list(logs), dtype=object)
     summary = {
         "methods": pd.DataFrame(trends, names, ["log2_spread", "depth_slope", "depth_correlation"], dtype=float),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from .._diagnostics.factors import judged_factors, positive_depth
 from .._diagnostics.passes import detection_rate
 from .._diagnostics.pseudocounts import RIVALS, column_name, percent
 from .._diagnostics.results import Result
-from .._diagnostics.trend import centred, correlation, line
+from .._diagnostics.trend import centred, correlation, slope
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -89,7 +88,7 @@ def pseudocount_bias(
             "pseudocount_share": np.nanmedian(pseudocount * counts.n_genes / library),
             "depth_correlation": correlation(np.log(depth), np.log(size / library)),
             "zeros_correlation": correlation(zero_share, np.log(size / library)),
-            "size_slope": line(np.log(depth), np.log(size))["slope"],
+            "size_slope": slope(np.log(depth), np.log(size)),
         }
 
     rows = {judged.method: summarize(judged.method, 0.0, judged.size)}
@@ -107,7 +106,9 @@ def pseudocount_bias(
 
 def _read_pseudocounts(given: Any) -> list[float]:
     values = np.ravel(given).tolist()
-    if not 0 < len(values) <= MOST_PSEUDOCOUNTS or not all(isinstance(v, Real) and 0 < v < math.inf for v in values):
+    if not 0 < len(values) <= MOST_PSEUDOCOUNTS or not all(
+        isinstance(v, int | float) and 0 < v < math.inf for v in values
+    ):
         raise ValueError(f"`pseudocounts` must be 1 to {MOST_PSEUDOCOUNTS} positive numbers; got {given!r}.")
     return list({column_name("", value): float(value) for value in values}.values())
 
@@ -123,4 +124,4 @@ def _reading(table: pd.DataFrame, pseudocounts: Sequence[float]) -> str:
             f"With a pseudocount of {pseudocount:g} ({percent(table['pseudocount_share'][clr])} of the median "
             f"library) it has {growth[clr]} times by CLR and {growth[deseq]} times by DESeq."
         )
-    return " ".join([*sentences, "A factor that removes depth comes close to 2."])
+    return " ".join([*sentences, "Removing depth takes about 2."])
