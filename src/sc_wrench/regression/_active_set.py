@@ -30,13 +30,13 @@ class _Atoms(NamedTuple):
     weight: Floats
     price: Floats
     name: Integers  # the node, or the number of parts above the step
+    pull: Floats  # the excess of each new atom, solved forward through the triangle
 
 
 def _room_for_atoms(design: Floats) -> _Atoms:
-    independent = min(design.shape)
-    room = independent + independent // 4 + 2
-    columns = np.empty((room, design.shape[1]))
-    return _Atoms(columns, np.empty((room, room)), np.empty(room), np.empty(room), np.empty(room, np.int64))
+    room = min(design.shape) * 5 // 4 + 16
+    columns, cholesky, name = np.empty((room, design.shape[1])), np.empty((room, room)), np.empty(room, np.int64)
+    return _Atoms(columns, cholesky, np.empty(room), np.empty(room), name, np.empty(room))
 
 
 @kernel
@@ -47,24 +47,28 @@ def _forward_solve(cholesky: Floats, held: int, vector: Floats) -> None:
 
 
 @kernel
-def _admit(atoms: _Atoms, held: int, name: int, price: float, scratch: Floats) -> None:
-    """Take in the atom whose column has been written to row `held`."""
+def _admit(atoms: _Atoms, held: int, name: int, price: float, excess: float) -> int:
+    """Take in the atom whose column is in row `held`, unless other new ones make it redundant; return the new count."""
     columns, cholesky = atoms.columns, atoms.cholesky
+    overlap = np.empty(held + 1)
     for i in range(held + 1):
-        scratch[i] = dot(columns[i], columns[held])
-    _forward_solve(cholesky, held, scratch)
-    remainder = scratch[held]
+        overlap[i] = dot(columns[i], columns[held])
+    _forward_solve(cholesky, held, overlap)
+    remainder, unexplained = overlap[held], excess
     for i in range(held):
-        cholesky[i, held] = scratch[i]
-        remainder -= scratch[i] ** 2
-    cholesky[held, held] = np.sqrt(abs(remainder) + _JITTER * scratch[held] + 1e-60)
+        cholesky[i, held] = overlap[i]
+        remainder -= overlap[i] ** 2
+        unexplained -= overlap[i] * atoms.pull[i]
+    cholesky[held, held] = np.sqrt(abs(remainder) + _JITTER * overlap[held] + 1e-60)
     atoms.weight[held], atoms.price[held], atoms.name[held] = 0.0, price, name
+    atoms.pull[held] = unexplained / cholesky[held, held]
+    return held + (unexplained > excess / 100)
 
 
 @kernel
 def _evict(atoms: _Atoms, held: int, leaving: int, slope: Floats) -> None:
     """Remove an atom, and restore the triangle by Givens rotations."""
-    columns, cholesky, weight, price, name = atoms
+    columns, cholesky, weight, price, name, _ = atoms
     for i in range(held):
         row = cholesky[i, max(leaving, i - 1) : held]
         for j in range(len(row) - 1):
@@ -83,15 +87,15 @@ def _evict(atoms: _Atoms, held: int, leaving: int, slope: Floats) -> None:
 @kernel
 def _descend(atoms: _Atoms, held: int, y: Floats, strength: float, residual: Floats) -> tuple[int, float]:
     """Minimise over the atoms held, evicting those that reach zero; return their number and the objective."""
-    columns, cholesky, weight, price, _ = atoms
+    columns, cholesky, weight, price, _, pull = atoms
     slope, step = np.empty(held), np.empty(held)
     for i in range(held):
-        slope[i] = dot(columns[i], residual) - strength * price[i]
+        slope[i], pull[i] = dot(columns[i], residual) - strength * price[i], 0.0
     while True:
         for i in range(held):
             step[i] = slope[i]
         _forward_solve(cholesky, held, step)
-        length, leaving = 1.0, -1
+        length, leaving = 1.0, held
         for i in range(held - 1, -1, -1):
             step[i] = (step[i] - dot(cholesky[i, i + 1 : held], step[i + 1 : held])) / cholesky[i, i]
             if weight[i] + length * step[i] < 0:
@@ -99,7 +103,7 @@ def _descend(atoms: _Atoms, held: int, y: Floats, strength: float, residual: Flo
         for i in range(held):
             weight[i] = max(weight[i] + length * step[i], 0.0)
             slope[i] *= 1 - length
-        if leaving < 0:
+        if leaving == held:
             break
         _evict(atoms, held, leaving, slope)
         held -= 1
@@ -117,13 +121,13 @@ def _l1_path(
     design: Floats, y: Floats, strengths: Floats, tol: float, max_iter: int, atoms: _Atoms, out: Solution
 ) -> None:
     nodes, n = design.shape
-    residual, scanned, scratch = np.empty(n), np.empty(n), np.empty(len(atoms.weight))
+    residual, scanned = np.empty(n), np.empty(n)
     norm, correlation, violators = np.empty(nodes), np.empty(nodes), np.empty(nodes, np.int64)
     for j in range(n):
         residual[j] = scanned[j] = y[j]
     for v in range(nodes):
         norm[v], correlation[v] = np.sqrt(dot(design[v], design[v])), np.inf
-    held = 0
+    held = len(y) * 0  # a literal 0 would have numba compile each callee twice
     for k in range(len(strengths)):
         strength = strengths[k]
         for iteration in range(max_iter):
@@ -153,7 +157,7 @@ def _l1_path(
             out.gap[k] = duality_gap(objective, y, residual, largest / strength)
             if out.gap[k] <= tol * objective or iteration == max_iter - 1:
                 break
-            for _ in range(min(found, 2 + held // 8, len(scratch) - held)):
+            for _ in range(min(found, 2 + held // 8, len(atoms.weight) - held)):
                 worst = 0
                 for i in range(found):
                     if abs(correlation[violators[i]]) > abs(correlation[violators[worst]]):
@@ -164,8 +168,7 @@ def _l1_path(
                 sign = 1.0 if correlation[v] > 0 else -1.0
                 for j in range(n):
                     atoms.columns[held, j] = sign * design[v, j]
-                _admit(atoms, held, v, 1.0, scratch)
-                held += 1
+                held = _admit(atoms, held, v, 1.0, abs(correlation[v]) - strength)
         for i in range(held):
             v = atoms.name[i]
             out.coef[k, v] += atoms.weight[i] if dot(atoms.columns[i], design[v]) > 0 else -atoms.weight[i]
@@ -213,8 +216,7 @@ def _split_clusters(
         order[filled[cluster_start[part]]] = part
         filled[cluster_start[part]] += 1
 
-    scratch = np.empty(len(atoms.weight))
-    start, best, best_excess, total = 0, 0, 0.0, 0.0
+    start, best, best_excess, total = 0, p, 0.0, 0.0
     for size in range(1, p + 1):
         total += correlation[order[size - 1]]
         if size < p and atom_of_size[size] < 0:
@@ -222,7 +224,7 @@ def _split_clusters(
             if excess > best_excess:
                 best, best_excess = size, excess
             continue
-        if best_excess > 0 and held < len(scratch):
+        if best_excess > 0 and held < len(atoms.weight):
             # Build the column from the nearer end of the cluster. The empty set and the whole both have a zero column.
             from_top = best - start <= size - best
             neighbour = atom_of_size[start if from_top else size]
@@ -230,8 +232,7 @@ def _split_clusters(
                 atoms.columns[held, j] = atoms.columns[neighbour, j] if neighbour >= 0 else 0.0
             for i in range(start if from_top else best, best if from_top else size):
                 add_scaled(atoms.columns[held], 1.0 if from_top else -1.0, design[order[i]])
-            _admit(atoms, held, best, float(best * (p - best)), scratch)
-            held += 1
+            held = _admit(atoms, held, best, float(best * (p - best)), best_excess)
         start, best_excess = size, 0.0
     return held
 

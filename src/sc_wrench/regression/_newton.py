@@ -12,6 +12,8 @@ w = w[enclosing] x / (1 + x), and its term is w[enclosing] x.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.linalg.lapack import dposv, dpotrs
 from scipy.optimize import brentq
@@ -19,6 +21,9 @@ from scipy.optimize import brentq
 from .._jit import kernel
 from ._ridge_system import RidgeSystem
 from ._vectors import Floats, Integers, Solution, add_scaled, dot, duality_gap
+
+# A relative rise in the objective that may be rounding error.
+_NOISE = 1e-7
 
 # Throughout, `group` is the innermost group of each coefficient, and `enclosing` is the group around each group, which
 # comes later, or -1.
@@ -99,12 +104,12 @@ def _linearize(
     x: Floats,
     w: Floats,
     slope: Floats,
-) -> tuple[Integers, Floats, Floats, Floats, Floats]:
+) -> tuple[Integers, Floats, Floats, Floats]:
     """Describe Newton's step in the weights of the groups that are in the model or would enter it.
 
-    Returns those groups and, for each: the change in the fit and the curvature of h, per unit of weight; the weight
-    that a unit of x adds; and a bolder slope. That one solves for the reciprocal of an outermost group's norm, which is
-    nearly linear in its weight, and saves a fifth of the steps.
+    Returns those groups and, for each: the change in the fit and the curvature of h, per unit of weight, and a bolder
+    slope. That one solves for the reciprocal of an outermost group's norm, which is nearly linear in its weight,
+    and saves a fifth of the steps.
     """
     row, rows, n = np.empty(len(x), np.int64), 0, design.shape[1]
     for u in range(len(x) - 1, -1, -1):
@@ -125,7 +130,7 @@ def _linearize(
         if row[u] >= 0 and enclosing[u] >= 0:
             add_scaled(fits[row[enclosing[u]]], x[u] / (1 + x[u]), fits[row[u]])
 
-    moving, curvature, rate, bold = np.empty(rows, np.int64), np.empty(rows), np.empty(rows), np.empty(rows)
+    moving, curvature, bold = np.empty(rows, np.int64), np.empty(rows), np.empty(rows)
     i = 0
     for u in range(len(x) - 1, -1, -1):
         above = enclosing[u]
@@ -133,16 +138,15 @@ def _linearize(
             continue
         if above < 0:
             square = abs(1 + 2 * slope[u] / strength**2)
-            rate[i], curvature[i], bold[i] = 1.0, 0.0, slope[u] * 2 * square / (1 + np.sqrt(square))
+            curvature[i], bold[i] = 0.0, slope[u] * 2 * square / (1 + np.sqrt(square))
         else:
-            rate[i] = w[above] / (1 + x[u]) ** 2
-            curvature[i], bold[i] = strength**2 * (1 + x[u]) / rate[i], slope[u]
+            curvature[i], bold[i] = strength**2 * (1 + x[u]) ** 3 / w[above], slope[u]
         if i < row[u]:
             for j in range(n):
                 fits[i, j] = fits[row[u], j]
         moving[i] = u
         i += 1
-    return moving[:i], fits[:i], curvature[:i], rate[:i], bold[:i]
+    return moving[:i], fits[:i], curvature[:i], bold[:i]
 
 
 @kernel
@@ -176,75 +180,141 @@ def _bounded_descent(hessian: Floats, slope: Floats, start: Floats) -> tuple[Flo
 
 
 @kernel
-def _primal(
-    design: Floats, y: Floats, correlation: Floats, group: Integers, enclosing: Integers, strength: float, w: Floats
+def _move(x: Floats, w: Floats, enclosing: Integers, moving: Integers, change: Floats) -> Floats:
+    """Return x after a `change` to each moving weight, beyond its proportional share of the enclosing one's.
+
+    The step is straight in w, in which the objective is convex, as far as a weight stays below the enclosing one. A
+    group that was sent to zero gets there exactly, unless the enclosing weight grows much.
+    """
+    moved, grown, i = np.empty(len(x)), np.empty(len(x)), 0
+    for u in range(len(x) - 1, -1, -1):
+        above, moved[u] = enclosing[u], x[u]
+        if i < len(moving) and moving[i] == u:
+            if change[i] <= -w[u] * (1 - 1e-12) and (above < 0 or grown[above] < 1.1 * w[above]):
+                moved[u] = 0.0
+            elif above < 0:
+                moved[u] += change[i]
+            elif grown[above] > 0:
+                # The share of the way to the enclosing weight that the step covers.
+                share = change[i] * (1 + x[u]) / grown[above]
+                moved[u] = (1 + x[u]) / (1 - share if share < 0.75 else 0.25) - 1
+                moved[u] = moved[u] if moved[u] > 0 else 0.0
+            i += 1
+        grown[u] = moved[u] if above < 0 else grown[above] * moved[u] / (1 + moved[u])
+    return moved
+
+
+@kernel
+def _evaluate(
+    design: Floats, y: Floats, coef: Floats, group: Integers, enclosing: Integers, strength: float
 ) -> tuple[Floats, float]:
-    """Return the coefficients and their objective."""
-    coef, residual = np.empty(len(design)), np.empty(len(y))
+    """Return the coefficients' own residual and objective."""
+    residual = np.empty(len(y))
     for j in range(len(y)):
         residual[j] = y[j]
-    for v in range(len(coef)):
-        coef[v] = factor = w[group[v]] * correlation[v]
+    for v, factor in enumerate(coef):
         if factor != 0:
             for j in range(len(y)):
                 residual[j] -= factor * design[v, j]
-    squares, penalty = _squares_by_group(coef, group, len(w)), 0.0
-    for u in range(len(w)):
+    squares, penalty = _squares_by_group(coef, group, len(enclosing)), 0.0
+    for u in range(len(enclosing)):
         penalty += np.sqrt(squares[u])
         if enclosing[u] >= 0:
             squares[enclosing[u]] += squares[u]
-    return coef, dot(residual, residual) / 2 + strength * penalty
+    return residual, dot(residual, residual) / 2 + strength * penalty
+
+
+class _Step(NamedTuple):
+    """Newton's step from x."""
+
+    x: Floats
+    w: Floats
+    moving: Integers
+    change: Floats  # in each moving weight
+    gain: float  # the fall in the objective, to first order
+    residual: Floats  # after the step, to first order
+    responses: Floats  # the fall in the residual for a unit of each moving weight
+    cholesky: Floats  # of the Hessian
+
+
+class _Solver:
+    def __init__(self, design: Floats, y: Floats, group: Integers, enclosing: Integers) -> None:
+        self.design, self.y, self.groups = design, y, (group, enclosing)
+        self.system = RidgeSystem(design, group)
+        self.x, self.value = np.zeros(len(enclosing)), np.inf
+
+    def minimize(self, guess: Floats, strength: float, tol: float, max_iter: int) -> tuple[Floats, float, float, int]:
+        """Return the coefficients, objective, gap and iterations, starting at `guess` if it beats the last solution."""
+        enclosing, x, lowest, length, stalls = self.groups[1], guess, self.value, 1.0, 0
+        step: _Step | None = None
+        for iteration in range(1, max_iter + 1):
+            w, h = _weights(x, enclosing)
+            self.system.factor(w)
+            residual = self.system.solve(self.y)
+            value = (self.y @ residual + strength**2 * h) / 2
+            if value > lowest * (1 + _NOISE) and iteration < max_iter:
+                length /= 2
+                if step is None:
+                    x, lowest = self.x, np.inf
+                else:
+                    x = _move(step.x, step.w, enclosing, step.moving, step.change * length)
+                continue
+            step, lowest, length = self._step(x, w, residual, strength), value, 1.0
+            x = _move(x, w, enclosing, step.moving, step.change)
+            if step.gain > 1000 * tol * value and iteration < max_iter:
+                continue
+            stalls += step.gain < min(tol, _NOISE) * value
+            coef, objective, gap = self._certify(x, step, strength, refine=stalls > 1)
+            if gap <= tol * objective or stalls > 10:
+                break
+        self.x, self.value = x, value
+        return coef, objective, gap, iteration
+
+    def _step(self, x: Floats, w: Floats, residual: Floats, strength: float) -> _Step:
+        correlation = self.design @ residual
+        slope = _slopes(correlation, *self.groups, strength, x, w)
+        moving, fits, curvature, bold = _linearize(self.design, correlation, *self.groups, strength, x, w, slope)
+        if not len(moving):
+            return _Step(x, w, moving, bold, 0.0, residual, fits, fits)
+        responses = self.system.solve(fits)
+        hessian = fits @ responses.T
+        diagonal = hessian.reshape(-1)[:: len(moving) + 1]
+        diagonal += curvature + 1e-10 * diagonal
+        start, slope = w[moving], slope[moving]
+        for aim in (bold, slope):
+            end, cholesky = _bounded_descent(hessian, aim, start)
+            change = end - start
+            if (gain := change @ slope) > 0:
+                break
+        return _Step(x, w, moving, change, gain, residual - change @ responses, responses, cholesky)
+
+    def _certify(self, x: Floats, step: _Step, strength: float, *, refine: bool) -> tuple[Floats, float, float]:
+        """Return the coefficients after a step, with their objective and duality gap."""
+        design, y, (group, enclosing), dual = self.design, self.y, self.groups, step.residual
+        correlation, w = design @ dual, _weights(x, enclosing)[0]
+        coef = w[group] * correlation
+        residual, objective = _evaluate(design, y, coef, group, enclosing, strength)
+        if refine:  # very large weights magnify the rounding error of the correlations
+            coef += w[group] * (design @ self.system.solve(residual - dual))
+            objective = _evaluate(design, y, coef, group, enclosing, strength)[1]
+        if len(step.moving):
+            # Drawing the dual point back to the ball's surface cubes its error without factoring again, so one step is
+            # usually enough to prove convergence.
+            slope = _slopes(correlation, group, enclosing, strength, x, w)
+            dual = dual - dpotrs(step.cholesky, slope[step.moving], lower=True)[0] @ step.responses
+        excess = _outer_norm(design @ dual, group, enclosing, strength) / strength
+        return coef, objective, duality_gap(objective, y, dual, excess)
 
 
 def solve_groups(
     design: Floats, y: Floats, strengths: Floats, tol: float, max_iter: int, group: Integers, enclosing: Integers
 ) -> Solution:
     """Solve least squares with the sum of the groups' norms penalised, for each of the descending `strengths`."""
-    out, system = Solution.blank(len(strengths), len(design)), RidgeSystem(design, group)
-    x = earlier = np.zeros(len(enclosing))
+    out, solver = Solution.blank(len(strengths), len(design)), _Solver(design, y, group, enclosing)
+    earlier = solver.x
     for k, strength in enumerate(strengths):
         # For groups of one, x is piecewise linear in the reciprocal of the strength.
         reach = (strengths[k - 1] / strength - 1) / (1 - strengths[k - 1] / strengths[k - 2]) if k >= 2 else 0
-        earlier, x = x, np.maximum(x + (x - earlier) * min(reach, 2), 0)
-        accepted, lowest = x, np.inf
-        for iteration in range(1, max_iter + 1):
-            w, h = _weights(x, enclosing)
-            system.factor(w)
-            residual = system.solve(y)
-            value = (y @ residual + strength**2 * h) / 2
-            if value > lowest * (1 + 1e-9) and iteration < max_iter:
-                x = (x + accepted) / 2
-                continue
-            correlation = design @ residual
-            slope = _slopes(correlation, group, enclosing, strength, x, w)
-            moving, fits, curvature, rate, bold = _linearize(
-                design, correlation, group, enclosing, strength, x, w, slope
-            )
-            accepted, lowest, x = x, value, x.copy()
-            if len(moving):
-                responses = system.solve(fits)
-                hessian = fits @ responses.T
-                diagonal = hessian.reshape(-1)[:: len(moving) + 1]
-                diagonal += curvature + 1e-10 * diagonal
-                start = x[moving] * rate
-                for aim in (bold, slope[moving]):
-                    end, cholesky = _bounded_descent(hessian, aim, start)
-                    if (gain := (end - start) @ slope[moving]) > 0:
-                        break
-                x[moving] = end / rate
-                if gain > 1000 * tol * value and iteration < max_iter:
-                    continue
-                # The residual follows the step to first order, and is then drawn back to the dual ball's surface. That
-                # cubes its error without factoring again, so one step is usually enough to prove convergence.
-                residual = residual - (end - start) @ responses
-                correlation, w = design @ residual, _weights(x, enclosing)[0]
-                slope = _slopes(correlation, group, enclosing, strength, x, w)
-                residual -= dpotrs(cholesky, slope[moving], lower=True)[0] @ responses
-            coef, objective = _primal(design, y, correlation, group, enclosing, strength, w)
-            gap = duality_gap(
-                objective, y, residual, _outer_norm(design @ residual, group, enclosing, strength) / strength
-            )
-            if gap <= tol * objective:
-                break
-        out.coef[k], out.objective[k], out.gap[k], out.n_iter[k] = coef, objective, gap, iteration
+        earlier, guess = solver.x, np.maximum(solver.x + (solver.x - earlier) * min(reach, 2), 0)
+        out.coef[k], out.objective[k], out.gap[k], out.n_iter[k] = solver.minimize(guess, strength, tol, max_iter)
     return out
