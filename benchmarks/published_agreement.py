@@ -20,12 +20,11 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--sets", nargs="+", choices=LABELS, default=list(LABELS))
     parser.add_argument("--methods", nargs="+", choices=ETYPES, default=sorted(ETYPES))
-    parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
     arguments = parser.parse_args()
     for name in arguments.sets:
         adata = ad.read_h5ad(arguments.data / f"{name}.h5ad")
         counts = adata[:, ~adata.var["is_spike"]].X
-        results = run_wrench(counts, adata.obs[LABELS[name]], arguments.methods, arguments.variants)
+        results = run_wrench(counts, adata.obs[LABELS[name]], arguments.methods)
         for method in arguments.methods:
-            for variant in arguments.variants:
+            for variant in VARIANTS:
                 print(name, method, variant, f"{largest_difference(results, method, variant):.1e}")

@@ -36,15 +36,15 @@ SIMULATIONS = {
 }
 
 
-def run_wrench(counts, labels, methods=tuple(ETYPES), variants=tuple(VARIANTS)):
+def run_wrench(counts, labels, methods=tuple(ETYPES)):
     """R's results for each method and variant, with the counts that it saw: those of the detected genes."""
     counts = sp.csr_matrix(counts)
     counts = counts[:, counts.getnnz(axis=0) > 0]
     codes = pd.factorize(np.asarray(labels))[0]  # R is right only where groups first appear in sorted order
     settings = {
-        f"{method}_{variant}": {"etype": ETYPES[method]} | R_DEFAULTS | VARIANTS[variant][1]
+        f"{method}_{variant}": {"etype": ETYPES[method]} | R_DEFAULTS | changes
         for method in methods
-        for variant in variants
+        for variant, (_, changes) in VARIANTS.items()
     }
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

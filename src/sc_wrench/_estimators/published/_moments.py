@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ..._counts import Block, Counts
     from ..._labels import Groups
 
-GROUPS_TIMES_GENES_IN_A_PASS = 2**22
+GROUPS_TIMES_GENES_IN_A_PASS = 2**21
 SMALLEST_DEPTH = 2
 
 

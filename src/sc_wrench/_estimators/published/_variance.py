@@ -27,7 +27,7 @@ def gene_variances(moments: Moments, method: str) -> np.ndarray:
     if known.sum() < MIN_GENES:
         raise UnsuitableDataError(
             f"Method {method!r} needs the variance between a group's cells for at least {MIN_GENES} genes, and finds "
-            f"it for {counted(known.sum(), 'gene')}: there are too few genes, counts or cells in a group. Use "
+            f"it for {counted(int(known.sum()), 'gene')}: there are too few genes, counts or cells in a group. Use "
             "`method='robust'`, or coarser groups."
         )
     if not known.all():

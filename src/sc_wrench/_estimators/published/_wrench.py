@@ -57,8 +57,9 @@ def estimate(
 
     if (thin := ~solid & (n_detected > 0)).any():
         warn(
-            f"{counted(thin.sum(), 'cell')} ({counts.name_cells(thin)}) had fewer than {MIN_GENES} detected genes, too "
-            f"few for method {method!r}. Such cells take no part, and get their group's mean composition factor."
+            f"{counted(int(thin.sum()), 'cell')} ({counts.name_cells(thin)}) had fewer than {MIN_GENES} detected "
+            f"genes, too few for method {method!r}. Such cells take no part in the fit, and get their group's mean "
+            "composition factor."
         )
     place = kept.names.get_indexer(groups.names)  # -1, and so the value appended, for a group of such cells alone
     log_composition = np.append(np.bincount(kept.codes, logs) / kept.sizes, logs.mean())[place[groups.codes]]
