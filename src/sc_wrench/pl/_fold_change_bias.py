@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 GENES, CORRECTED, REVERSED = "#7d8791", PALETTE[0], PALETTE[1]
+TAIL = 0.02
 FEWEST_COUNTS = 10  # with fewer, a gene's fold change is counting noise
 
 
@@ -69,10 +70,15 @@ def fold_change_bias(
         f"{group} over {reference}",
     )
     log_scale(panel, "x", span(abundance))
-    cloud(panel, abundance, change, to_rgba_array([GENES, REVERSED]), codes=reversed_.astype(int))
-    bottom, top = min(change.min(), shift, -1), max(change.max(), shift, 1)
+    # The gap between the baselines is the point, and a few huge changes would shrink it to nothing.
+    bottom, top = np.quantile(change, (TAIL, 1 - TAIL))
+    bottom, top = min(bottom, min(shift, 0) - 1), max(top, max(shift, 0) + 1)
+    inside = np.where((bottom <= change) & (change <= top), change, np.nan)
+    cloud(panel, abundance, inside, to_rgba_array([GENES, REVERSED]), codes=reversed_.astype(int))
+    for beyond, edge, marker in ((change < bottom, bottom, "v"), (change > top, top, "^")):
+        cloud(panel, abundance, np.where(beyond, edge, np.nan), GENES, marker)
     panel.set_ylim(bottom - 0.04 * (top - bottom), top + 0.2 * (top - bottom))  # room for the legend
-    panel.axhspan(*np.nan_to_num((low, high), posinf=top, neginf=bottom), color=CORRECTED, alpha=0.2, linewidth=0)
+    panel.axhspan(max(low, bottom), min(high, top), color=CORRECTED, alpha=0.15, linewidth=0, zorder=0.5)
     corrected = f"Unchanged, corrected: {signed(shift)} ({signed(low)} to {signed(high)})"
     keys = [
         panel.axhline(0, color=INK, linewidth=1.1, linestyle=(0, (4, 3)), label="Unchanged by total counts: 0"),
@@ -84,7 +90,7 @@ def fold_change_bias(
             marker="o",
             ms=4,
             ls="",
-            label=f"Sign reversed: {reversed_.sum():,} of {len(genes):,} genes",
+            label=f"Opposite signs: {reversed_.sum():,} of {len(genes):,} genes",
         ),
     ]
     panel.legend(handles=keys, loc="upper right", frameon=False, fontsize=SMALL, borderaxespad=0.2)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 REST = "rest"
+WIDE_INTERVAL = 0.5  # in log2
 GENE_COLUMNS = "counts", "counts_per_million", "log2_fold_change_total", "log2_fold_change"
 
 
@@ -98,6 +99,9 @@ def fold_change_bias(
     composition = np.bincount(pair.codes, factors.size * (factors.depth > 0)) / totals
     shift = float(np.log2(composition[1] / composition[0]))
     margin = float(NORMAL_QUANTILE * factors.per_group["standard_error"].to_numpy().sum() / np.log(2))
+    unchanged_share = float(factors.per_group["unchanged_share"].mean())
+    if np.isnan(unchanged_share):  # no gene could be compared, so the standard errors are the prior's
+        margin = np.inf
     shares = np.where(sums.all(axis=0), sums / totals[:, None], np.nan)
     apparent = np.log2(shares[1] / shares[0])
     genes = {name: np.full(adata.n_vars, np.nan) for name in GENE_COLUMNS}
@@ -107,8 +111,8 @@ def fold_change_bias(
         genes[name][counts.mask] = values
     summary = {"shift": shift, "low": shift - margin, "high": shift + margin}
     params = {"groupby": columns or None, "reference": pair.names[0], "group": pair.names[1]}
-    sizes = {"n_reference": int(pair.sizes[0]), "n_group": int(pair.sizes[1])}
-    return result.store(adata, genes, params, {**summary, **sizes, "reading": _reading(summary, pair)}, copy=copy)
+    support = {"n_reference": int(pair.sizes[0]), "n_group": int(pair.sizes[1]), "unchanged_share": unchanged_share}
+    return result.store(adata, genes, params, {**summary, **support, "reading": _reading(summary, pair)}, copy=copy)
 
 
 def _pair(groups: Groups, group: Any, reference: Any) -> tuple[np.ndarray, Groups]:
@@ -150,6 +154,8 @@ def _reading(interval: Mapping[str, float], pair: Groups) -> str:
         f"Total-count normalization shifts every log2 fold change of {group} over {reference} by {shift:+z.2f} "
         f"(95% interval {low:+z.2f} to {high:+z.2f})"
     )
+    if low <= 0 <= high and high - low > WIDE_INTERVAL:
+        return f"{found}. These groups show no clear set of unchanged genes, so even the direction is uncertain."
     if low <= 0 <= high:
         return f"{found}, which cannot be told from no shift."
     direction = "higher" if shift > 0 else "lower"

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from scipy.stats import gmean, linregress, pearsonr
+
+import sc_wrench as sw
+
+KEY = "wrench_compare_methods"
+
+
+def test_factors_are_those_of_size_factors(adata):
+    options = {"deseq": {"pseudocount": 1}}
+    sw.tl.compare_methods(adata, "group", methods=["robust", "W2", "deseq", "spike_in"], options=options)
+    logs = {}
+    for method, row in adata.uns[KEY]["methods"].iterrows():
+        alone = sw.pp.size_factors(adata, "group", method=method, copy=True, **options.get(method, {})).obs
+        for factor in ("size_factor", "composition_factor"):
+            np.testing.assert_allclose(adata.obsm[KEY][f"{method}_{factor}"], alone[f"wrench_{factor}"])
+        logs[method] = np.log2(alone["wrench_composition_factor"])
+        fit = linregress(np.log2(alone["wrench_depth"]), logs[method])
+        np.testing.assert_allclose(row, [np.std(logs[method]), fit.slope, fit.rvalue])
+    assert list(logs) == ["robust", "w2", "deseq", "spike_in"]
+    assert adata.uns[KEY]["correlations"].loc["w2", "deseq"] == pytest.approx(pearsonr(logs["w2"], logs["deseq"])[0])
+
+
+@pytest.mark.parametrize("methods", [["deseq", "spike_in", "total"], ["deseq", "spike_in"]])
+def test_refusals_are_recorded_and_shown(methods, tmp_path):
+    adata = sw.datasets.simulate(100, depth=50)
+    sw.tl.compare_methods(adata, methods=methods)
+    assert list(adata.uns[KEY]["refusals"]) == methods[:2]
+    assert adata.uns[KEY]["methods"].index.tolist() == methods[2:]
+    assert "Found no spike-ins" in sw.pl.compare_methods(adata, show=False)[1].texts[0].get_text()
+    with pytest.raises(ValueError, match="'deseq' gave no factors"):
+        sw.pl.agreement(adata, "deseq", against="true_size_factor")
+    adata.write_h5ad(tmp_path / "a.h5ad")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"methods": ["robust", "scran"]}, "no method 'scran'"),
+        ({"methods": []}, "is empty"),
+        ({"methods": "total", "options": {"clr": {"pseudocount": 1}}}, "does not list"),
+        ({"options": {"tmm": {"pseudocount": 1}}}, "does not take"),
+    ],
+)
+def test_bad_methods(adata, arguments, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        sw.tl.compare_methods(adata, **arguments)
+
+
+def test_agreement_with_a_measurement(adata):
+    sw.tl.compare_methods(adata, methods="poscounts")
+    adata.obs["load"] = (1e6 / adata.obs["true_composition_factor"]).where(np.arange(adata.n_obs) >= 10)
+    upper, lower = sw.pl.agreement(adata, against="load", invert=True, show=False)
+    x, y = adata.obs["true_composition_factor"][10:], adata.obsm[KEY]["poscounts_composition_factor"][10:]
+    ratio = (y / gmean(y)) / (x / gmean(x))
+    assert upper.texts[0].get_text() == f"r = {pearsonr(np.log(x), np.log(y))[0]:.2f}\nn = 230"
+    np.testing.assert_allclose(np.sort(lower.collections[0].get_offsets()[:, 1].data), np.sort(ratio))
+    assert lower.lines[-1].get_ydata()[0] == pytest.approx(np.exp(1.96 * np.log(ratio).std()), rel=1e-4)
+
+
+def test_agreement_of_columns_needs_no_comparison(adata):
+    adata.obs["measured"] = np.r_[0, adata.obs["true_size_factor"][1:] * 7]
+    with pytest.warns(UserWarning, match="not a positive number in 1 cell"):
+        upper, _ = sw.pl.agreement(adata, "true_size_factor", against="measured", show=False)
+    assert upper.texts[0].get_text() == "r = 1.00\nn = 239"
+
+
+def test_agreement_says_what_is_missing(adata):
+    sw.tl.compare_methods(adata, methods="poscounts")
+    with pytest.raises(ValueError, match="two sets of factors"):
+        sw.pl.agreement(adata)
+    with pytest.raises(KeyError, match="'tmm' is neither"):
+        sw.pl.agreement(adata, against="tmm")
+
+
+def test_w2_follows_flow_cytometry_in_the_ocean(real_data):
+    adata = real_data("tara_oceans")
+    sw.tl.compare_methods(adata, "layer_code", methods="w2")
+    upper, _ = sw.pl.agreement(adata, against="fc_bacteria_per_ml", invert=True, show=False)
+    assert upper.texts[0].get_text() == "r = 0.60\nn = 125"

@@ -1,0 +1,105 @@
+from itertools import pairwise
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from matplotlib.colors import to_hex
+
+import sc_wrench as sw
+from sc_wrench.pl._points import MOST_POINTS, cloud
+
+PANELS = {
+    "size_factors": 3,
+    "pseudocount_bias": 8,
+    "spike_in_trend": 3,
+    "compare_methods": 2,
+    "agreement": 2,
+    "fold_change_bias": 1,
+}
+
+
+@pytest.fixture(scope="module")
+def diagnosed():
+    adata = sw.datasets.simulate(200, 300, groups=2, n_spike_ins=10)
+    adata.obs["group"] = adata.obs["group"].cat.rename_categories(["_$\\nothing$", "CD4/8"])
+    sw.pp.normalize(adata, "group")
+    sw.tl.compare_methods(adata, methods=["robust", "poscounts"])
+    for tool in (sw.tl.pseudocount_bias, sw.tl.spike_in_trend, sw.tl.fold_change_bias):
+        tool(adata)
+    return adata
+
+
+@pytest.mark.parametrize("plot", PANELS)
+def test_a_missing_result_names_the_call_to_make(adata, plot):
+    first = {"size_factors": "pp.size_factors", "agreement": "tl.compare_methods"}.get(plot, f"tl.{plot}")
+    with pytest.raises(KeyError, match=f"Call `sw.{first}"):
+        getattr(sw.pl, plot)(adata)
+    assert not plt.get_fignums()
+
+
+@pytest.mark.parametrize("plot", PANELS)
+def test_labels_render_and_axes_can_be_given(diagnosed, plot, monkeypatch):
+    draw = getattr(sw.pl, plot)
+    axes = np.ravel(draw(diagnosed, show=False))
+    axes[0].figure.draw_without_rendering()
+    assert all("(" in ax.get_xlabel() for ax in axes)
+    figure, given = plt.subplots(PANELS[plot])
+    assert list(np.ravel(draw(diagnosed, ax=given, show=False))) == list(np.ravel(given))
+    assert not figure.texts
+    with pytest.raises(ValueError, match="panels"):
+        draw(diagnosed, ax=[figure.axes[0]] * 9)
+    shown = []
+    monkeypatch.setattr(plt, "show", lambda: shown.append(True))
+    assert draw(diagnosed, show=True) is None
+    assert shown
+
+
+def test_groups_get_their_medians_and_scanpys_colours(diagnosed):
+    adata = diagnosed.copy()
+    adata.uns["group_colors"] = ["#ff0000", "#00ff00"]
+    by_group, by_depth, by_detection = sw.pl.size_factors(adata, show=False)
+    medians = adata.obs.groupby("group", observed=True)["wrench_composition_factor"].median()
+    names = {tick.get_position()[1]: tick.get_text().replace("\\$", "$") for tick in by_group.get_yticklabels()}
+    for median, row in by_group.collections[-1].get_offsets():
+        assert median == pytest.approx(medians[names[row]])
+    colors = dict(zip(adata.obs["wrench_composition_factor"], adata.obs["group"].cat.codes, strict=True))
+    points = by_depth.collections[0]
+    for (_, factor), color in zip(points.get_offsets(), points.get_facecolors(), strict=True):
+        assert to_hex(color) == adata.uns["group_colors"][colors[factor]]
+    detected = 100 * (adata.layers["counts"][:, :300].toarray() > 0).mean(axis=1)
+    np.testing.assert_allclose(np.sort(by_detection.collections[0].get_offsets()[:, 0].data), np.sort(detected))
+
+
+def test_factors_plot_after_gene_selection_and_without_counts(diagnosed):
+    adata = diagnosed[:, :50].copy()
+    adata.var["highly_variable"] = True
+    assert "50 genes" in sw.pl.size_factors(adata, show=False)[2].get_xlabel()
+    del adata.layers["counts"]
+    assert "cannot be shown" in sw.pl.size_factors(adata, show=False)[2].texts[0].get_text()
+
+
+@pytest.mark.parametrize("n_groups", [18, 60, 200])
+def test_labels_of_many_groups_do_not_overlap(n_groups):
+    adata = sw.datasets.simulate(200, 100, groups=n_groups, n_spike_ins=10)
+    sw.pp.size_factors(adata, "group", method="poscounts")
+    sw.tl.spike_in_trend(adata)
+    for plot in (sw.pl.size_factors, sw.pl.spike_in_trend):
+        rows = plot(adata, show=False)[0]
+        rows.figure.draw_without_rendering()
+        boxes = [tick.get_window_extent() for tick in rows.get_yticklabels()]
+        assert len(boxes) >= min(n_groups, 60)
+        assert not any(a.overlaps(b) for a, b in pairwise(boxes))
+
+
+def test_a_large_cloud_is_thinned_but_keeps_its_outliers():
+    x, y = np.random.default_rng(0).normal(size=(2, 200_000))
+    x[123], y[456] = 30, -30
+    cloud(ax := plt.subplot(), x, y, "k")
+    points = ax.collections[0].get_offsets()
+    assert len(points) < 1.2 * MOST_POINTS
+    assert (points[:, 0].max(), points[:, 1].min()) == (30, -30)
+
+
+def test_the_ma_plot_has_both_baselines(diagnosed):
+    ax = sw.pl.fold_change_bias(diagnosed, show=False)
+    assert [line.get_ydata()[0] for line in ax.lines] == [0, diagnosed.uns["wrench_fold_change_bias"]["shift"]]
