@@ -4,7 +4,6 @@ arguments <- commandArgs(trailingOnly = TRUE)
 folder <- arguments[1]
 sparse <- as(Matrix::t(Matrix::readMM(file.path(folder, "counts.mtx"))), "CsparseMatrix")
 dense <- as.matrix(sparse)
-dimnames(dense) <- list(seq_len(nrow(dense)), seq_len(ncol(dense)))
 groups <- readLines(file.path(folder, "groups.txt"))
 
 # Loading a package and building its container are not timed.

@@ -53,7 +53,8 @@ def read(path):
 
 def beside_r(path, variants):
     adata = read(path)
-    for variant, (r_seconds, theirs) in run_r(adata, variants).items():
+    for variant in variants:
+        r_seconds, theirs = run_r(adata, [variant])[variant]
         estimate = partial(sw.pp.size_factors, **VARIANTS[variant])
         start = f"{path.stem:32}{variant:18} R {r_seconds:6.2f} s"
         try:
