@@ -79,10 +79,10 @@ def main(name, file, tolerance=None):
         return float(np.max((np.mean((y - coef @ B.T) ** 2, axis=1) / 2 + alphas * penalty) / saved["minimum"] - 1))
 
     if tolerance is None:
-        for tol in 10 ** -np.arange(2, 14, 0.5):
-            if error(peer(B, y, alphas, starts, tol)) <= ACCURACY:
-                break
-        return tol
+        digits = 2.0
+        while digits < 14 and (excess := error(peer(B, y, alphas, starts, 10**-digits))) > ACCURACY:
+            digits += 0.5 if excess < 1e-4 else 1
+        return 10**-digits
     peer(B, y, alphas[:5], starts, float(tolerance))  # imports and compilation are not timed
     seconds, coef = best_time(lambda: peer(B, y, alphas, starts, float(tolerance)))
     return {"seconds": seconds, "error": error(coef)}

@@ -13,8 +13,8 @@ import sc_wrench as sw
 RANKS = ["kingdom", "phylum", "class", "order", "family", "genus", "species"]
 # The outcome, the covariates, and how many assignments of folds to average.
 STUDIES = {
-    "combo_bmi": ("bmi", ["fat_intake", "calorie_intake"], 5),
-    "scd14_hiv": ("sCD14", [], 3),
+    "combo_bmi": ("bmi", ["fat_intake", "calorie_intake"], 3),
+    "scd14_hiv": ("sCD14", [], 2),
     "central_park_soil_ph": ("pH", [], 1),
 }
 PENALTIES = ["es", "ridge", "l1", "cl2", "dl2"]
@@ -50,7 +50,9 @@ def main():
         print(f"{name}: mean squared error without the parts {np.mean(baselines):.4g}; relative to that,")
         for method, values in relative.items():
             difference = values - relative["log-contrast"]
-            print(f"  {method}: {values.mean():.3f} ({difference.mean():+.3f} ± {difference.sem():.3f} on log-contrast)")
+            print(
+                f"  {method}: {values.mean():.3f} ({difference.mean():+.3f} ± {difference.sem():.3f} on log-contrast)"
+            )
 
 
 if __name__ == "__main__":

@@ -71,7 +71,9 @@ def paths(arguments):
                 file = arguments.folder / f"{name}_{penalty}.npz"
                 result = json.loads(run_peer(arguments, peer, file, file.with_suffix(f".{peer}").read_text()))
                 theirs = result["seconds"]
-                print(f"  {peer}: {theirs * 1e3:.1f} ms, error {result['error']:.0e}, {theirs / seconds:.1f}×", flush=True)
+                print(
+                    f"  {peer}: {theirs * 1e3:.1f} ms, error {result['error']:.0e}, {theirs / seconds:.1f}×", flush=True
+                )
 
 
 def cvxpy(_):
@@ -94,8 +96,11 @@ def cvxpy(_):
             times.append(problem.solver_stats.solve_time)
             errors.append(path.objective[k] / problem.objective.value - 1)
         theirs = 50 * np.mean(times)
-        print(f"{penalty}: {seconds * 1e3:.1f} ms; Clarabel {theirs:.1f} s, {theirs / seconds:,.0f}×; ours above it by at "
-              f"most {max(errors):.0e}", flush=True)
+        print(
+            f"{penalty}: {seconds * 1e3:.1f} ms; Clarabel {theirs:.1f} s, {theirs / seconds:,.0f}×; ours is above by "
+            f"{max(errors):.0e}",
+            flush=True,
+        )
 
 
 def once(label, function):

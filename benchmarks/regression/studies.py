@@ -19,7 +19,9 @@ TREE_PENALTIES = ("l1", "cl2", "dl2")
 
 def relative_errors(X, logs, y, penalties, tree=None):
     train, test = slice(-N_TEST), slice(-N_TEST, None)
-    predictions = {name: RelativeShiftCV(name, tree=tree).fit(X[train], y[train]).predict(X[test]) for name in penalties}
+    predictions = {
+        name: RelativeShiftCV(name, tree=tree).fit(X[train], y[train]).predict(X[test]) for name in penalties
+    }
     predictions["log-contrast"] = log_contrast.predict(logs[train], y[train], logs[test])
     null = np.mean((y[test] - y[train].mean()) ** 2)
     return {name: np.mean((y[test] - values) ** 2) / null for name, values in predictions.items()}
@@ -84,12 +86,12 @@ def main():
         case "a1-zeros":
             for snr in (1, 10):
                 for zeros in (0, 0.2, 0.4, 0.6, 0.8):
-                    replicate(log_contrast_model, 20, zeros=zeros, snr=snr)
+                    replicate(log_contrast_model, 10, zeros=zeros, snr=snr)
         case "a2":
             for p in (400, 1000):
-                replicate(study_two, 15, p=p)
+                replicate(study_two, 8, p=p)
         case "a3":
-            table = replicate(small_tree, 100)
+            table = replicate(small_tree, 60)
             for a, b in (("l1", "cl2"), ("l1", "dl2"), ("cl2", "dl2")):
                 test = ttest_rel(table[a, "coefficient MSE"], table[b, "coefficient MSE"])
                 print(f"  paired t-test of coefficient MSE, {a} against {b}: p = {test.pvalue:.2g}")

@@ -133,7 +133,7 @@ def _draw_tree(ax: Axes, adata: AnnData, key: str, max_rows: int) -> None:
     ax.set_ylim(len(rows) - 0.3, -0.7)
     ax.set_xlabel(literal(f"Change in {params['outcome']} per unit of share gained"), x=(1 + TREE_WIDTH) / 2)
     ax.set_title(f"{counted(len(coef), 'part')} in {counted(groups.max() + 1, 'group')} ({params['penalty']})", pad=24)
-    entries = [
+    entries: list[tuple[Any, ...]] = [
         (heights_of.keys() - {None, *spanning}, "one group (size: share)", GREY, GREY, "none"),
         (spanning, "one group across rows", PALETTE[0], PALETTE[0], "-"),
         (None in heights_of, "several: mean, range", GREY, "white", "-"),
@@ -213,7 +213,7 @@ def _draw_curve(ax: Axes, result: Mapping[str, Any]) -> None:
         ax.set_ylim(bottom - (top - bottom) / 20, top + (top - bottom) / 20)
     ax.set(xscale="log", xlabel="Penalty strength (alpha)", ylabel="Mean squared error")
     ax.set_title("Cross-validation" if result["converged"] else "Cross-validation (not converged)")
-    ax.legend(fontsize=8, frameon=False)
+    ax.legend(fontsize=8, edgecolor="none", framealpha=1)
 
 
 def _draw_predictions(ax: Axes, adata: AnnData, key: str) -> None:

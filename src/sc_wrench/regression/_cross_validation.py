@@ -36,9 +36,9 @@ class Curve(NamedTuple):
 def make_folds(cv: Any, y: Floats, groups: ArrayLike | None, seed: int | None) -> list[tuple[Integers, Integers]]:
     """List the training and test rows. A number of folds means shuffled ones, which keep each group whole."""
     if groups is not None:
-        groups = pd.factorize(np.asarray(groups))[0]
-        if groups.min() < 0:
+        if np.any(pd.isna(groups)):
             raise ValueError("`groups` has missing labels. Give every sample one.")
+        groups = pd.factorize(np.asarray(groups))[0]
     if isinstance(cv, Integral):
         cv = (KFold if groups is None else GroupKFold)(cv, shuffle=True, random_state=seed)
     return list(check_cv(cv).split(y[:, None], y, groups))
@@ -66,7 +66,8 @@ def error_curve(
 
         with one_blas_thread():
             results = list(in_threads(hold_out, folds, n_jobs if samples.proportions.size > _THREADED_ENTRIES else 1))
-        return Curve(stretch, *map(np.column_stack, zip(*results, strict=True)))
+        errors, converged = zip(*results, strict=True)
+        return Curve(stretch, np.column_stack(errors), np.column_stack(converged))
 
     curve = evaluate(alphas)
     if lengthen and len(alphas) > 3:

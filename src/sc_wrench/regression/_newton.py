@@ -206,13 +206,25 @@ def _move(x: Floats, w: Floats, enclosing: Integers, moving: Integers, change: F
 
 @kernel
 def _evaluate(
-    design: Floats, y: Floats, coef: Floats, group: Integers, enclosing: Integers, strength: float
-) -> tuple[Floats, float]:
-    """Return the coefficients' own residual and objective."""
-    residual = np.empty(len(y))
+    design: Floats,
+    y: Floats,
+    dual: Floats,
+    w: Floats,
+    group: Integers,
+    enclosing: Integers,
+    strength: float,
+    coef: Floats,
+) -> tuple[Floats, Floats, float]:
+    """Add to `coef` what `dual` implies; return its correlations, and the coefficients' own residual and objective."""
+    correlation, residual = np.empty(len(design)), np.empty(len(y))
     for j in range(len(y)):
         residual[j] = y[j]
-    for v, factor in enumerate(coef):
+    for v in range(len(design)):
+        total = 0.0
+        for j in range(len(y)):
+            total += design[v, j] * dual[j]
+        correlation[v] = total
+        coef[v] = factor = coef[v] + w[group[v]] * total
         if factor != 0:
             for j in range(len(y)):
                 residual[j] -= factor * design[v, j]
@@ -221,7 +233,7 @@ def _evaluate(
         penalty += np.sqrt(squares[u])
         if enclosing[u] >= 0:
             squares[enclosing[u]] += squares[u]
-    return residual, dot(residual, residual) / 2 + strength * penalty
+    return correlation, residual, dot(residual, residual) / 2 + strength * penalty
 
 
 class _Step(NamedTuple):
@@ -251,7 +263,7 @@ class _Solver:
             w, h = _weights(x, enclosing)
             self.system.factor(w)
             residual = self.system.solve(self.y)
-            value = (self.y @ residual + strength**2 * h) / 2
+            value = float(self.y @ residual + strength**2 * h) / 2
             if value > lowest * (1 + _NOISE) and iteration < max_iter:
                 length /= 2
                 if step is None:
@@ -264,7 +276,7 @@ class _Solver:
             if step.gain > 1000 * tol * value and iteration < max_iter:
                 continue
             stalls += step.gain < min(tol, _NOISE) * value
-            coef, objective, gap = self._certify(x, step, strength, refine=stalls > 1)
+            coef, objective, gap = self._certify(x, step, strength, tol, refine=stalls > 1)
             if gap <= tol * objective or stalls > 10:
                 break
         self.x, self.value = x, value
@@ -284,26 +296,27 @@ class _Solver:
         for aim in (bold, slope):
             end, cholesky = _bounded_descent(hessian, aim, start)
             change = end - start
-            if (gain := change @ slope) > 0:
+            if (gain := float(change @ slope)) > 0:
                 break
         return _Step(x, w, moving, change, gain, residual - change @ responses, responses, cholesky)
 
-    def _certify(self, x: Floats, step: _Step, strength: float, *, refine: bool) -> tuple[Floats, float, float]:
+    def _certify(
+        self, x: Floats, step: _Step, strength: float, tol: float, *, refine: bool
+    ) -> tuple[Floats, float, float]:
         """Return the coefficients after a step, with their objective and duality gap."""
         design, y, (group, enclosing), dual = self.design, self.y, self.groups, step.residual
-        correlation, w = design @ dual, _weights(x, enclosing)[0]
-        coef = w[group] * correlation
-        residual, objective = _evaluate(design, y, coef, group, enclosing, strength)
+        coef, w = np.zeros(len(design)), _weights(x, enclosing)[0]
+        correlation, residual, objective = _evaluate(design, y, dual, w, group, enclosing, strength, coef)
         if refine:  # very large weights magnify the rounding error of the correlations
-            coef += w[group] * (design @ self.system.solve(residual - dual))
-            objective = _evaluate(design, y, coef, group, enclosing, strength)[1]
-        if len(step.moving):
+            objective = _evaluate(design, y, self.system.solve(residual - dual), w, group, enclosing, strength, coef)[2]
+        gap = duality_gap(objective, y, dual, _outer_norm(correlation, group, enclosing, strength) / strength)
+        if gap > tol * objective and len(step.moving):
             # Drawing the dual point back to the ball's surface cubes its error without factoring again, so one step is
             # usually enough to prove convergence.
             slope = _slopes(correlation, group, enclosing, strength, x, w)
             dual = dual - dpotrs(step.cholesky, slope[step.moving], lower=True)[0] @ step.responses
-        excess = _outer_norm(design @ dual, group, enclosing, strength) / strength
-        return coef, objective, duality_gap(objective, y, dual, excess)
+            gap = duality_gap(objective, y, dual, _outer_norm(design @ dual, group, enclosing, strength) / strength)
+        return coef, objective, gap
 
 
 def solve_groups(

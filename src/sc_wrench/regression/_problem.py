@@ -145,7 +145,7 @@ class Problem:
         with one_blas_thread():
             solution = self._penalty.solve(self._design, self._y, visited * self._n, float(tol), int(max_iter))
         if not np.array_equal(visited, alphas):
-            solution = Solution(*(values[np.searchsorted(-visited, -alphas)] for values in solution))
+            solution = Solution._make(values[np.searchsorted(-visited, -alphas)] for values in solution)
 
         tree = self._penalty.tree
         coef = solution.coef if tree is None else sum_downward(solution.coef, tree.parents, tree.n_leaves)

@@ -62,7 +62,7 @@ class RidgeSystem:
     def _turn_to_samples(self) -> None:
         """Keep the kernel matrix of each group for which adding it beats multiplying its rows out."""
         n = self._design.shape[1]
-        is_large = np.bincount(self._group_of_row) >= max(12, n // 12)
+        is_large = np.bincount(self._group_of_row) >= max(24, n // 12)
         self._large, self._in_small_group = is_large.nonzero()[0], ~is_large[self._group_of_row]
         self._kernels = np.empty((len(self._large), n * n))
         for kernel, group in zip(self._kernels, self._large, strict=True):

@@ -46,7 +46,7 @@ def read_study(adata: AnnData, outcome: str, covariates: list[str], groups: str 
     faults |= {f"with no {name!r}": values.isna().to_numpy() for name, values in variables.items()}
     rows = np.flatnonzero(~np.any(list(faults.values()), axis=0))
     left_out = "; ".join(
-        f"{counted(at_fault.sum(), 'sample')} {reason} ({some(adata.obs_names[at_fault])})"
+        f"{counted(int(at_fault.sum()), 'sample')} {reason} ({some(adata.obs_names[at_fault])})"
         for reason, at_fault in faults.items()
         if at_fault.any()
     )
