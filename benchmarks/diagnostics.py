@@ -107,7 +107,7 @@ if __name__ == "__main__":
     parser.add_argument("--figures", type=Path, default=Path(__file__).parents[1] / "docs/_static/diagnostics")
     parser.add_argument("--large", type=Path, help="the 100,000-cell input as an h5ad file, to spare simulating it")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--simulations", type=int, default=200)
+    parser.add_argument("--simulations", type=int, default=50)
     arguments = parser.parse_args()
     if arguments.part == "real" and arguments.data is None:
         parser.error("`real` needs --data")

@@ -58,9 +58,7 @@ def fold_change_bias(
     abundance, change = genes["counts_per_million"].to_numpy(), genes["log2_fold_change_total"].to_numpy()
     shift, low, high = (float(summary[name]) for name in ("shift", "low", "high"))
     reversed_ = change * (change - shift) < 0
-    group, reference = (
-        f"{shortened(summary['params'][side])} (n = {summary[f'n_{side}']:,})" for side in ("group", "reference")
-    )
+    group, reference = (_side(summary["params"][side], summary[f"n_{side}"]) for side in ("group", "reference"))
 
     (panel,) = panels(ax, size=(7.0, 4.9))
     label(
@@ -100,3 +98,7 @@ def fold_change_bias(
     if ax is None:
         caption(panel, summary["reading"])
     return finish(panel, show)
+
+
+def _side(name: str, n_cells: int) -> str:
+    return f"{'group ' if name.isdigit() else ''}{shortened(name)} (n = {n_cells:,})"
