@@ -1,0 +1,156 @@
+"""The directions along which cells differ by more than noise: principal components of Pearson residuals."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..._jit import kernel
+
+if TYPE_CHECKING:
+    from ..._counts import Block
+    from ._profiles import Profile
+
+N_GENES, LEAST_GENES = 1024, 10
+CLIP = 3.0
+POWER_STEPS = 4
+MARGIN = 1.15  # over the largest eigenvalue that noise would give
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """Clipped Pearson residuals of the best-counted genes."""
+
+    column: np.ndarray  # each gene's column, or one past the last
+    proportions: np.ndarray
+    dispersion: float
+
+    @classmethod
+    def of(cls, profile: Profile, dispersion: float) -> Residuals:
+        """Choose the genes."""
+        genes = best_counted(profile.counts, least=max(len(profile.size) / 10, 5))
+        column = np.full(len(profile.counts), len(genes), np.uint32)
+        column[genes] = np.arange(len(genes))
+        return cls(column, profile.proportions[genes], dispersion)
+
+    def __call__(self, block: Block, size: np.ndarray | None = None) -> np.ndarray:
+        """Return the cells' residuals and, in a last column, how much depth magnifies a fold change in them."""
+        table = np.zeros((len(block.depth), len(self.proportions) + 1), np.float32)
+        size = np.array(block.depth if size is None else size)
+        _residuals(block.indptr, block.indices, block.data, size, self.column, self.proportions, self.dispersion, table)
+        return table
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """A linear map from residuals to scores, and the variance that noise has in each direction."""
+
+    loadings: np.ndarray
+    origin: np.ndarray
+    noise: float
+
+    def __call__(self, residuals: np.ndarray) -> np.ndarray:
+        """Score cells, on a scale that does not grow with their depth."""
+        scores = np.empty((len(residuals), len(self.loadings)))
+        _project(residuals, self.loadings, scores)
+        return (scores - self.origin) / np.maximum(residuals[:, -1:], 1e-9)
+
+
+def best_counted(totals: np.ndarray, least: float = 0.0) -> np.ndarray:
+    """Pick genes by a threshold, so that ties do not bring in the genes' order."""
+    rank = len(totals) - N_GENES - 1
+    return np.flatnonzero(totals > max(np.partition(totals, rank)[rank] if rank >= 0 else 0, least))
+
+
+def embed(residuals: np.ndarray, proportions: np.ndarray, most: int) -> Embedding:
+    """Keep up to `most` components of the standardized residuals that stand above the Marchenko–Pastur edge."""
+    n_cells, n_genes = len(residuals), len(proportions)
+    most = min(most, n_cells - 2, n_genes - 1) if n_genes >= LEAST_GENES else 0
+    if most < 1:
+        return Embedding(np.empty((0, n_genes), np.float32), np.empty(0), 1.0)
+    standardized, mean, scale = np.empty((n_cells, n_genes), np.float32), np.zeros(n_genes), np.zeros(n_genes)
+    _standardize(residuals, standardized, mean, scale)
+    # A start that is a function of the data, and no random draw, makes the result independent of the genes' order.
+    image = np.cos(np.outer(np.sqrt(np.arange(2, most + 2)), 1e3 * np.log(proportions, dtype=np.float64)))
+    for _ in range(POWER_STEPS):
+        basis, image = np.ascontiguousarray(np.linalg.qr(image.T)[0].T, np.float32), np.zeros(image.shape, np.float32)
+        _multiply_by_scatter(standardized, basis, image)
+    variances, rotation = np.linalg.eigh(np.einsum("ag,bg->ab", basis, image, dtype=np.float64) / n_cells)
+    variances, rotation = variances[::-1], rotation[:, ::-1]
+
+    left = 1 - np.arange(1, most + 1) / min(n_cells - 1, n_genes)
+    noise = (n_genes - np.cumsum(variances)) / (n_genes * left)
+    kept = int(np.logical_and.accumulate(variances > noise_edge(noise, n_genes, n_cells)).sum())
+    loadings = np.einsum("ak,ag->kg", rotation[:, :kept], basis) * scale
+    return Embedding(np.ascontiguousarray(loadings, np.float32), loadings @ mean, float(noise[max(kept - 1, 0)]))
+
+
+def noise_edge(noise: np.ndarray | float, n_genes: int, n_cells: int, extra: float = 0.0) -> np.ndarray | float:
+    """The variance that a direction must pass to be taken for signal."""
+    return MARGIN * np.maximum(noise, 1e-6) * (1 + math.sqrt(n_genes / (n_cells - 1)) + extra) ** 2
+
+
+@kernel
+def _residuals(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    size: np.ndarray,
+    column: np.ndarray,
+    proportions: np.ndarray,
+    dispersion: float,
+    table: np.ndarray,
+) -> None:
+    one, clip, overdispersion = np.float32(1), np.float32(CLIP), np.float32(dispersion)
+    for row in range(len(size)):
+        line, scale, information = table[row], np.float32(max(size[row], 1e-9)), 0.0
+        for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            line[column[indices[k]]] = data[k]
+        for gene in range(len(proportions)):
+            mean = scale * proportions[gene]
+            precision = one / (mean * (one + overdispersion * mean))
+            residual = (line[gene] - mean) * np.sqrt(precision)
+            line[gene] = clip if residual > clip else -clip if residual < -clip else residual
+            information += mean * mean * precision
+        line[-1] = math.sqrt(information)
+
+
+@kernel
+def _standardize(residuals: np.ndarray, result: np.ndarray, mean: np.ndarray, scale: np.ndarray) -> None:
+    n_cells, n_genes = result.shape
+    for row in range(n_cells):
+        for gene in range(n_genes):
+            mean[gene] += residuals[row, gene]
+            scale[gene] += np.float64(residuals[row, gene]) ** 2
+    for gene in range(n_genes):
+        mean[gene] /= n_cells
+        variance = scale[gene] / n_cells - mean[gene] ** 2
+        scale[gene] = 1 / math.sqrt(variance) if variance > 1e-6 else 0.0
+    for row in range(n_cells):
+        for gene in range(n_genes):
+            result[row, gene] = (residuals[row, gene] - mean[gene]) * scale[gene]
+
+
+@kernel
+def _project(rows: np.ndarray, basis: np.ndarray, scores: np.ndarray) -> None:
+    """Multiply by hand: BLAS would start threads of its own beside ours."""
+    for row in range(len(rows)):
+        for k in range(len(basis)):
+            score = np.float32(0)
+            for gene in range(basis.shape[1]):
+                score += rows[row, gene] * basis[k, gene]
+            scores[row, k] = score
+
+
+@kernel
+def _multiply_by_scatter(rows: np.ndarray, basis: np.ndarray, image: np.ndarray) -> None:
+    scores = np.empty((1, len(basis)))
+    for row in range(len(rows)):
+        _project(rows[row : row + 1], basis, scores)
+        for k in range(len(basis)):
+            score = np.float32(scores[0, k])
+            for gene in range(basis.shape[1]):
+                image[k, gene] += score * rows[row, gene]
