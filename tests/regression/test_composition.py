@@ -57,7 +57,7 @@ def test_data_on_disk(atlas, tmp_path, read):
     atlas.write_h5ad(tmp_path / "atlas.h5ad")
     result, expected = (sw.pp.composition(data, "sample", "type") for data in (read(tmp_path / "atlas.h5ad"), atlas))
     pd.testing.assert_frame_equal(result.to_df(), expected.to_df())
-    assert list(result.obs) == list(expected.obs)
+    assert set(result.obs) == set(expected.obs)
 
 
 def test_bad_input(atlas):

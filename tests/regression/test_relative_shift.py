@@ -112,8 +112,8 @@ def test_a_view_leaves_its_parent_alone():
         (lambda a: a.X.__setitem__((3, 1), -1), {}, "negative values in 's3'"),
         (lambda a: a.obs.__setitem__("age", 5), {}, "the same in every sample"),
         (lambda a: a.obs.__setitem__("age", np.inf), {}, "infinite"),
-        (lambda a: a.obs.__setitem__("age", a.obs["age"].head(4)), {}, "Too few samples: 4"),
-        (lambda a: a.obs.__setitem__("bmi", a.obs["bmi"].astype(str)), {"covariates": "bmi"}, "48 levels"),
+        (lambda a: setattr(a, "obs", a.obs.assign(age=a.obs["age"].head(4))), {}, "Too few samples: 4"),
+        (lambda a: setattr(a, "obs", a.obs.astype({"bmi": str})), {"covariates": "bmi"}, "48 levels"),
         (sc.pp.log1p, {}, "log1p"),
     ],
 )
