@@ -89,7 +89,7 @@ def test_plots_follow_subsetting_and_reordering(adata, plot):
 def test_tools_follow_subsetting_and_reordering(adata, tool):
     sw.pp.normalize(adata, "group")
     subset = adata[adata.obs["group"] != "group_0", 20:]
-    shuffled = subset[::-1, ::-1].copy()
+    shuffled = subset.copy()[np.arange(subset.n_obs)[::-1], np.arange(subset.n_vars)[::-1]].copy()
     with pytest.warns(UserWarning, match="view"):
         table = run(tool, subset)
     steady = [name for name in table if not name.startswith(("tmm", "robust", "log2_fold_change"))]
