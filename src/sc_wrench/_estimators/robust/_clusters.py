@@ -19,6 +19,7 @@ MAX_COMPONENTS = 32
 LEAST_GAIN = 0.01  # of all variance
 GAP = 0.8  # the share of an axis's variance that a cut explains: 0.64 for a normal, 0.75 for a uniform spread
 LLOYD_STEPS = 10
+BLURRED = 0.15  # the share of the embedded variance left within clusters at which their borders mean little
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Clusters:
     residuals: Residuals | None = None
     embedding: Embedding | None = None
     centres: np.ndarray | None = None
+    blur: float = 0.0  # 0 where the clusters hold all of the cells' differences, 1 where they cut up a continuum
 
     def assign(self, block: Block) -> np.ndarray:
         """Give each cell the nearest cluster, and an empty cell the first."""
@@ -61,9 +63,13 @@ def find_clusters(sample: Counts) -> tuple[Clusters, list[np.ndarray]]:
         codes, earlier = _nearest(scores, centres), codes
         if np.array_equal(codes, earlier):
             break
+    within = np.average(np.square(scores - centres[codes]).sum(axis=1), weights=weights)
+    overall = np.average(np.square(scores - np.average(scores, axis=0, weights=weights)).sum(axis=1), weights=weights)
     present, codes = np.unique(codes, return_inverse=True)
     members = Groups(codes, present).members()
-    return Clusters(residuals, embedding, centres[present]), [filled[cells] for cells in members]
+    return Clusters(residuals, embedding, centres[present], min(within / overall / BLURRED, 1.0)), [
+        filled[cells] for cells in members
+    ]
 
 
 def _add_plain_moments(block: Block, moments: np.ndarray) -> None:

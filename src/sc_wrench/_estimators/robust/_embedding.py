@@ -89,7 +89,7 @@ def embed(residuals: np.ndarray, proportions: np.ndarray, most: int) -> Embeddin
 
 
 def noise_edge(noise: np.ndarray | float, n_genes: int, n_cells: int, extra: float = 0.0) -> np.ndarray | float:
-    """The variance that a direction must pass to be taken for signal."""
+    """Give the variance that a direction must pass to be taken for signal."""
     return MARGIN * np.maximum(noise, 1e-6) * (1 + math.sqrt(n_genes / (n_cells - 1)) + extra) ** 2
 
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ..._counts import Block, Counts
 
 SAMPLE_CELLS = 8192
-SAMPLE_CELLS_PER_GROUP = 48
+SAMPLE_CELLS_PER_GROUP = 32
 
 
 def estimate(counts: Counts, groups: Groups | None, rng: np.random.Generator) -> Estimate:
@@ -28,12 +28,12 @@ def estimate(counts: Counts, groups: Groups | None, rng: np.random.Generator) ->
     sampled = _sample(groups, rng)
     sample = counts.take(sampled).load()
     if labelled:
-        model = fit_model(sample, Groups(groups.codes[sampled], groups.names).members(), labelled=True)
+        model = fit_model(sample, Groups(groups.codes[sampled], groups.names).members())
         size = counts.map(model.size_factors, groups.codes)
         fitted = np.arange(len(groups))
     else:
         clusters, members = find_clusters(sample)
-        model = fit_model(sample, members, labelled=False)
+        model = fit_model(sample, members, clusters.blur)
         codes, size = counts.map(partial(_assign_and_apply, clusters=clusters, model=model)).T
         fitted, codes = np.unique(codes.astype(np.int64), return_inverse=True)
         groups = Groups(codes, pd.Index([str(number) for number in range(len(fitted))], dtype=object))

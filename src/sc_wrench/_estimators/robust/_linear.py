@@ -15,9 +15,16 @@ if TYPE_CHECKING:
 OUTLIER_FOLD, OUTLIER_SHARE, OUTLIER_COUNTS = 10.0, 0.02, 10.0
 
 
+@kernel
 def unbiased(weights: np.ndarray, proportions: np.ndarray) -> np.ndarray:
-    """Scale weights so that the weighted sum of counts has the size factor as its mean."""
-    return (weights / (weights * proportions).sum(dtype=np.float64)).astype(np.float32)
+    """Scale weights so that the weighted sum of counts has the size factor as its mean; NaN if it has no counts."""
+    total = 0.0
+    for gene in range(len(weights)):
+        total += weights[gene] * proportions[gene]
+    scale, scaled = 1 / total if total > 1e-12 else np.nan, np.empty(len(weights), np.float32)
+    for gene in range(len(weights)):
+        scaled[gene] = weights[gene] * scale
+    return scaled
 
 
 def weighted_sums(block: Block, codes: np.ndarray, weights: np.ndarray, proportions: np.ndarray) -> np.ndarray:
@@ -28,13 +35,11 @@ def weighted_sums(block: Block, codes: np.ndarray, weights: np.ndarray, proporti
 
 
 def disagreement(block: Block, size: np.ndarray, proportions: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Compare two weightings: their squared relative difference over the cells, and what independent genes would give."""
-    if len(size) < 2 or min((a * proportions).sum(), (b * proportions).sum()) < 1e-12:
-        return np.zeros(2)
+    """Compare two weightings: their squared relative differences, and what independent genes would give."""
     contrast = unbiased(a, proportions) - unbiased(b, proportions)
-    terms = np.column_stack([contrast, contrast * proportions])
-    observed, expected = _contrast(block.indptr, block.indices, block.data, size, terms)
-    return np.array([observed, max(expected + len(size) * np.square(terms[:, 1], dtype=np.float64).sum(), 0)])
+    if len(size) < 2 or np.isnan(contrast[0]):
+        return np.zeros(2)
+    return np.array(_contrast(block.indptr, block.indices, block.data, size, contrast, proportions))
 
 
 @kernel
@@ -67,15 +72,23 @@ def _weighted_sums(
 
 @kernel
 def _contrast(
-    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, size: np.ndarray, terms: np.ndarray
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    size: np.ndarray,
+    contrast: np.ndarray,
+    proportions: np.ndarray,
 ) -> tuple[float, float]:
-    """Sum the squared contrasts, and the part of the genes' own squared deviations that nonzeros hold."""
+    """Sum the squares of the cells' contrasts, and those of their single terms' deviations, zeros included."""
     observed = expected = 0.0
+    for gene in range(len(contrast)):
+        expected += len(size) * np.float64(contrast[gene] * proportions[gene]) ** 2
     for row in range(len(size)):
         scale, difference = 1 / size[row], 0.0
         for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            term = terms[indices[k], 0] * data[k] * scale
+            weight = contrast[indices[k]]
+            term = weight * data[k] * scale
             difference += term
-            expected += term * (term - 2 * terms[indices[k], 1])
+            expected += term * (term - 2 * (weight * proportions[indices[k]]))
         observed += difference**2
-    return observed, expected
+    return observed, max(expected, 0.0)

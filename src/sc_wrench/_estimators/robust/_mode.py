@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -14,14 +13,15 @@ if TYPE_CHECKING:
     from ._profiles import Profile
 
 LEAST_INFORMATION = 3.0  # about the count that a gene needs to expect on the smaller side
-LEAST_SHARED_GENES = 5
+LEAST_SHARED = 5  # informative genes that both groups have
 RATIO_BINS, NOISE_BINS = 81, 8
 N_BINS = RATIO_BINS * NOISE_BINS
+GENES, SHARED, RATIO, NOISE, FIRST = range(5)  # a bin's two counts of genes, and three means over them
 START_BANDWIDTH = 0.14
 ROUGH_ITERATIONS, MAX_ITERATIONS = 6, 50
 # The prior of the mixture, on the natural log scale. Changed genes lie about `CHANGE` above or below the centre.
 CHANGE, CHANGE_VARIANCE, LEAST_CHANGE_VARIANCE, UNCHANGED_SHARE = 1.5, 0.5, 0.09, 0.8
-BLUR = 0.05  # the variance of the unchanged genes (beyond a gene's noise) at which that prior weighs a twentieth of the data
+BLUR = 0.05  # that prior weighs a twentieth of the data where the width is this plus a gene's noise
 SHARP = 0.01  # the variance below which a gene's membership is trusted
 
 
@@ -40,45 +40,25 @@ class Side(NamedTuple):
         return cls(profile.counts, np.log(profile.counts + 0.5) + np.minimum(variance, 1) / 2, variance, profile.total)
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(NamedTuple):
     """The fitted mixture. Without enough shared genes the variance is infinite."""
 
-    log_ratio: float = 0.0
-    variance: float = math.inf
-    width: float = 0.0  # the variance of the unchanged genes beyond their noise
-    unchanged_share: float = math.nan
-    first_share: float = 0.5  # of the variance, that which comes from the first group
+    log_ratio: float
+    variance: float
+    width: float  # the variance of the unchanged genes beyond their noise
+    unchanged_share: float
+    doubt: float  # 0 where the unchanged genes are a majority, rising to 1 where they are a quarter
+    first_share: float  # of the variance, that which comes from the first group
 
 
-def compare(a: Side, b: Side) -> tuple[Comparison, np.ndarray | None]:
+def compare(a: Side, b: Side) -> tuple[Comparison, np.ndarray]:
     """Fit the mixture, and return with it each gene's chance of not having clearly changed."""
-    bin_of, centre, width = np.empty(len(a.counts), np.uint16), 0.0, np.inf
-    # The genes' sampling variances and skews depend on the fit, so they are binned again after a rough one.
-    for rough in (True, False):
-        table = np.zeros((N_BINS + 1, 5))
-        _bin_genes(*a, *b, centre, min(width, 1e3), bin_of, table)
-        filled = np.flatnonzero(table[:N_BINS, 0])
-        n, shared, ratio, noise, first_share = table[filled].T.copy()
-        if shared.sum() < LEAST_SHARED_GENES:
-            return Comparison(), None
-        ratio, noise, unchanged = ratio / n, noise / n, np.empty(len(n))
-        start, iterations = _kernel_mode(shared, ratio, noise), ROUGH_ITERATIONS if rough else MAX_ITERATIONS
-        centre, variance, width, share = _fit_mixture(n, ratio, noise, start, iterations, unchanged)
-    chance = np.full(N_BINS + 1, share)
-    chance[filled] = unchanged
-    trusted = (1 - (1 - chance) * SHARP / (SHARP + width) * (1 - minority(share))).astype(np.float32)
-    first = float((first_share / noise**2).sum() / (n / noise).sum())
-    return Comparison(centre, variance, width, share, first), trusted.take(bin_of)
-
-
-def minority(unchanged_share: np.ndarray | float) -> np.ndarray:
-    """Doubt a narrow component that holds less than half of the genes, fully where it holds a quarter."""
-    return np.clip(2 - 4 * np.asarray(unchanged_share), 0, 1)
+    not_changed = np.ones(len(a.counts), np.float32)
+    return Comparison(*_compare(*a, *b, not_changed)), not_changed
 
 
 @kernel
-def _bin_genes(
+def _compare(
     a: np.ndarray,
     log_a: np.ndarray,
     variance_a: np.ndarray,
@@ -87,13 +67,45 @@ def _bin_genes(
     log_b: np.ndarray,
     variance_b: np.ndarray,
     total_b: float,
+    not_changed: np.ndarray,
+) -> tuple[float, float, float, float, float, float]:
+    bin_of, table, unchanged = np.empty(len(a), np.uint16), np.empty((N_BINS, 5)), np.empty(N_BINS + 1)
+    centre, variance, width, share = 0.0, math.inf, 1e3, math.nan
+    # The genes' sampling variances and skews depend on the fit, so they are binned again after a rough one.
+    for iterations in (ROUGH_ITERATIONS, MAX_ITERATIONS):
+        offset = math.log(total_b / total_a)
+        if _bin_genes(a, log_a, variance_a, b, log_b, variance_b, offset, centre, width, bin_of, table) < LEAST_SHARED:
+            return 0.0, math.inf, 0.0, math.nan, 1.0, 0.5
+        start = _kernel_mode(table) if iterations == ROUGH_ITERATIONS else centre
+        centre, variance, width, share = _fit_mixture(table, start, iterations, unchanged)
+    doubt = min(max(2 - 4 * share, 0.0), 1.0)
+    unchanged[N_BINS], trust = share, (1 - doubt) * SHARP / (SHARP + width)
+    for gene in range(len(a)):
+        not_changed[gene] = 1 - trust * (1 - unchanged[bin_of[gene]])
+    from_first = from_both = 0.0
+    for at in range(N_BINS):
+        if table[at, GENES]:
+            from_first += table[at, GENES] * table[at, FIRST] / table[at, NOISE] ** 2
+            from_both += table[at, GENES] / table[at, NOISE]
+    return centre, variance, width, share, doubt, from_first / from_both
+
+
+@kernel
+def _bin_genes(
+    a: np.ndarray,
+    log_a: np.ndarray,
+    variance_a: np.ndarray,
+    b: np.ndarray,
+    log_b: np.ndarray,
+    variance_b: np.ndarray,
+    offset: float,
     centre: float,
     width: float,
     bin_of: np.ndarray,
     table: np.ndarray,
-) -> None:
+) -> float:
     """Tabulate genes by log ratio and by its variance. They enter on their combined count: either alone would bias."""
-    one, offset = np.float32(1), np.float32(math.log(total_b / total_a))
+    one, origin = np.float32(1), np.float32(offset - centre)
     p, q = np.float32(1 / (1 + math.exp(offset - centre))), np.float32(1 / (1 + math.exp(centre - offset)))
     middle = np.float32(RATIO_BINS // 2)
     away, noise, first = np.empty(len(a), np.float32), np.empty(len(a), np.float32), np.empty(len(a), np.float32)
@@ -101,28 +113,37 @@ def _bin_genes(
         sampling = one / ((a[gene] + b[gene]) * p * q)
         first[gene], second = sampling * q + variance_a[gene], sampling * p + variance_b[gene]
         noise[gene] = first[gene] + second
-        # The log of a small count has a long lower tail, which would pass for change. Cornish and Fisher's term undoes it.
+        # The log of a small count has a long lower tail, which would pass for change. A Cornish–Fisher term undoes it.
         spread = noise[gene] + np.float32(width)
         skew = (first[gene] * (first[gene] + sampling * q) - second * (second + sampling * p)) / (spread * spread)
-        plain = log_a[gene] - log_b[gene] + offset - np.float32(centre)
+        plain = log_a[gene] - log_b[gene] + origin
         reach = min(spread, one)
         away[gene] = plain + skew * np.float32(1 / 6) * (min(plain * plain, np.float32(9) * reach) - reach)
         by_ratio = np.int32(middle + np.float32(0.5) + middle * away[gene] / (abs(away[gene]) + np.float32(0.5)))
         by_noise = np.int32(np.float32(NOISE_BINS - 0.01) * (one - one / (one + np.float32(4) * np.sqrt(noise[gene]))))
         informative = (sampling <= 1 / LEAST_INFORMATION) & (noise[gene] < np.inf)
         bin_of[gene] = by_noise * RATIO_BINS + by_ratio if informative else N_BINS
+    table[:] = 0.0
     for gene in range(len(a)):
         at = bin_of[gene]
         if at < N_BINS:
-            table[at, 0] += 1
-            table[at, 1] += min(a[gene], b[gene]) > 0
-            table[at, 2] += away[gene] + centre
-            table[at, 3] += noise[gene]
-            table[at, 4] += first[gene]
+            table[at, GENES] += 1
+            table[at, SHARED] += min(a[gene], b[gene]) > 0
+            table[at, RATIO] += away[gene] + centre
+            table[at, NOISE] += noise[gene]
+            table[at, FIRST] += first[gene]
+    n_shared = 0.0
+    for at in range(N_BINS):
+        n_shared += table[at, SHARED]
+        for column in range(RATIO, FIRST + 1):
+            table[at, column] /= max(table[at, GENES], 1.0)
+    return n_shared
 
 
 @kernel
-def _kernel_mode(n: np.ndarray, ratio: np.ndarray, noise: np.ndarray) -> float:
+def _kernel_mode(table: np.ndarray) -> float:
+    """Find the densest log ratio among the shared genes, so that genes switched off cannot form the peak."""
+    n, ratio, noise = table[:, SHARED], table[:, RATIO], table[:, NOISE]
     step, reach = 0.05, 160
     density = np.zeros(2 * reach + 1)
     for at in range(len(n)):
@@ -141,16 +162,21 @@ def _kernel_mode(n: np.ndarray, ratio: np.ndarray, noise: np.ndarray) -> float:
 
 @kernel
 def _fit_mixture(
-    n: np.ndarray, ratio: np.ndarray, noise: np.ndarray, centre: float, iterations: int, unchanged: np.ndarray
+    table: np.ndarray, centre: float, iterations: int, unchanged: np.ndarray
 ) -> tuple[float, float, float, float]:
     """Fit a narrow normal component beside a wide one above and one below it, by EM.
 
-    The wider the narrow one, the less the data can tell the three apart, and the more the prior of the wide ones weighs.
+    The wider the narrow one, the less the data can tell the three apart, and the more the wide ones' prior weighs.
     """
+    n, ratio, noise = table[:, GENES], table[:, RATIO], table[:, NOISE]
+    filled, n_filled = np.empty(N_BINS, np.uint32), 0
     n_genes = total_precision = 0.0
-    for at in range(len(n)):
-        n_genes += n[at]
-        total_precision += n[at] / noise[at]
+    for at in range(N_BINS):
+        if n[at]:
+            filled[n_filled] = at
+            n_filled += 1
+            n_genes += n[at]
+            total_precision += n[at] / noise[at]
     share, shift, spread, density = np.empty(3), np.empty(3), np.empty(3), np.empty(3)
     share[0], share[1], share[2] = 0.7, 0.15, 0.15
     shift[0], shift[1], shift[2] = 0.0, 1.2, -1.2
@@ -158,7 +184,7 @@ def _fit_mixture(
     sums = np.empty((3, 6))
     for _ in range(iterations):
         sums[:] = 0.0
-        for at in range(len(n)):
+        for at in filled[:n_filled]:
             away, total = ratio[at] - centre, 0.0
             for k in range(3):
                 precision = 1 / (noise[at] + spread[k])
@@ -190,7 +216,7 @@ def _fit_mixture(
             break
 
     information = lost = scatter = 0.0
-    for at in range(len(n)):
+    for at in filled[:n_filled]:
         precision = 1 / (noise[at] + spread[0])
         score = (ratio[at] - centre) * precision
         information += n[at] * unchanged[at] * precision

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ..._counts import Block, Counts
 
 HIDDEN_DIRECTIONS = 4
+MOST_GROUPS_SEARCHED = 128  # with more, too few cells of each are sampled to show what it hides
 LIGHT_MUTING = 0.015  # the share of a gene's overdispersion that counts where genes are not independent
 MOST_CAUTION = 0.98  # keeps every weight positive
 
@@ -45,13 +46,13 @@ class _Group:
     profile: Profile
     stable: np.ndarray  # each gene's chance of having changed toward no neighbour, and between no parts of the group
 
-    def exclude(self, unchanged: np.ndarray | None) -> None:
-        if unchanged is not None:
-            np.minimum(self.stable, unchanged, out=self.stable)
+    def exclude(self, unchanged: np.ndarray) -> None:
+        np.minimum(self.stable, unchanged, out=self.stable)
 
 
-def fit_model(sample: Counts, members: Sequence[np.ndarray], *, labelled: bool) -> Model:
-    """Fit loaded counts. `labelled` groups are the user's: their borders are firm, but they may hide populations."""
+def fit_model(sample: Counts, members: Sequence[np.ndarray], blur: float | None = None) -> Model:
+    """Fit loaded counts in groups found with this `blur`, or else the user's, which may hide populations."""
+    search = blur is None and len(members) <= MOST_GROUPS_SEARCHED
 
     def read_group(cells: np.ndarray) -> _Group | None:
         block = sample.block(cells)
@@ -60,14 +61,14 @@ def fit_model(sample: Counts, members: Sequence[np.ndarray], *, labelled: bool) 
         if not block.depth.all():
             return read_group(cells[block.depth > 0])
         group = _Group(cells, fit_profile(block, sample.n_genes), np.ones(sample.n_genes, np.float32))
-        if labelled:
+        if search:
             _exclude_genes_that_split(block, group)
         return group
 
     read = list(in_threads(read_group, members, sample.n_jobs))
     seen = [code for code, group in enumerate(read) if group is not None]
     model = _depth_alone(len(members), sample.n_genes)
-    return _fit(sample, [group for group in read if group is not None], seen, model, labelled) if seen else model
+    return _fit(sample, [group for group in read if group is not None], seen, model, blur or 0.0) if seen else model
 
 
 def _depth_alone(n_groups: int, n_genes: int) -> Model:
@@ -77,7 +78,7 @@ def _depth_alone(n_groups: int, n_genes: int) -> Model:
     return Model(np.ones((n_groups, n_genes), np.float32), np.ones((n_groups, n_genes), np.float32), offsets)
 
 
-def _fit(sample: Counts, groups: list[_Group], codes: list[int], model: Model, labelled: bool) -> Model:
+def _fit(sample: Counts, groups: list[_Group], codes: list[int], model: Model, blur: float) -> Model:
     profiles = [group.profile for group in groups]
     pooled = pooled_dispersion(profiles)
     dispersions = list(in_threads(lambda profile: shrink(profile, pooled), profiles, sample.n_jobs))
@@ -100,7 +101,7 @@ def _fit(sample: Counts, groups: list[_Group], codes: list[int], model: Model, l
 
     list(in_threads(set_weights, range(len(groups)), sample.n_jobs))
     columns = {name: values.copy() for name, values in vars(model.offsets).items()}
-    for name, values in vars(solve(sides, pairs, comparisons, design_effect, labelled=labelled)).items():
+    for name, values in vars(solve(sides, pairs, comparisons, design_effect, blur=blur)).items():
         columns[name][codes] = values
     return replace(model, offsets=Offsets(**columns))
 
@@ -114,7 +115,7 @@ def _compare_neighbours(
     fits = in_threads(lambda pair: compare(sides[pair[0]], sides[pair[1]]), pairs, n_jobs)
     for (a, b), (comparison, unchanged) in zip(pairs, fits, strict=True):
         comparisons.append(comparison)
-        for group, partner in chosen & {(a, b), (b, a)}:
+        for group, _ in chosen & {(a, b), (b, a)}:
             groups[group].exclude(unchanged)
     return np.array(pairs, np.int64).reshape(-1, 2), comparisons
 

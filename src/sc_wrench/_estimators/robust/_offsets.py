@@ -10,18 +10,18 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from ._embedding import best_counted
-from ._mode import minority
+from ._mode import Comparison
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from ._mode import Comparison, Side
+    from ._mode import Side
 
-NEIGHBOURS, HUBS = 4, 3
+NEIGHBOURS, HUBS = 3, 2
 PRIOR_SD = 0.3  # of a group's log composition factor
 # Where genes move in modules, they count for this many times fewer, and this share of the unchanged genes' variance is
-# an error of their centre. Found groups are trusted less: their borders are as uncertain as their factors.
-MODULE_SIZE, MODULE_SHARE, FOUND_PENALTY = 10.0, 0.5, 8.0
+# an error of their centre. Both grow by the penalty for groups that were cut out of a continuum.
+MODULE_SIZE, MODULE_SHARE, BLUR_PENALTY = 8.0, 0.2, 16.0
 UNRESOLVED_SHARE = 0.02  # of that variance, the error from small changes that hide among the unchanged genes
 
 
@@ -39,7 +39,7 @@ class Offsets:
 def choose_partners(sides: Sequence[Side]) -> np.ndarray:
     """Give each group a row of partners: the most similar groups, and a few deep, central ones that all share."""
     n_groups = len(sides)
-    if n_groups <= NEIGHBOURS + HUBS:
+    if n_groups <= NEIGHBOURS + HUBS + 1:
         return np.tile(np.arange(n_groups), (n_groups, 1))
     genes = best_counted(np.asarray(sum(side.counts.astype(np.float64) / side.total for side in sides)))
     roots = np.sqrt([side.counts[genes].astype(np.float64) / side.total for side in sides])
@@ -50,20 +50,19 @@ def choose_partners(sides: Sequence[Side]) -> np.ndarray:
 
 
 def solve(
-    sides: Sequence[Side], pairs: np.ndarray, comparisons: Sequence[Comparison], design_effect: float, *, labelled: bool
+    sides: Sequence[Side], pairs: np.ndarray, comparisons: Sequence[Comparison], design_effect: float, *, blur: float
 ) -> Offsets:
     """Fit the pairs by weighted least squares, with a normal prior that centres every group on its depth."""
     n_groups = len(sides)
-    fields = [(c.log_ratio, c.variance, c.width, c.unchanged_share, c.first_share) for c in comparisons]
-    table = np.array(fields).reshape(-1, 5)
+    table = np.array(comparisons).reshape(-1, len(Comparison._fields))
     usable = np.isfinite(table[:, 1])
     overlapping = usable.copy()
     overlapping[~usable] = [np.minimum(sides[a].counts, sides[b].counts).any() for a, b in pairs[~usable]]
     overlap = _components(pairs[overlapping], n_groups)
-    pairs, (log_ratio, variance, width, unchanged, first_share) = pairs[usable], table[usable].T
+    pairs, (log_ratio, variance, width, unchanged, doubt, first_share) = pairs[usable], table[usable].T
 
-    modular = (1 - 1 / design_effect) ** 2 * (1 if labelled else FOUND_PENALTY)
-    from_modules = MODULE_SIZE * variance + MODULE_SHARE * width + (minority(unchanged) * log_ratio) ** 2
+    modular = (1 - 1 / design_effect) ** 2 * (1 + BLUR_PENALTY * blur)
+    from_modules = MODULE_SIZE * variance + MODULE_SHARE * width + (doubt * log_ratio) ** 2
     variance = variance + UNRESOLVED_SHARE * width + modular * from_modules
     # A group's noise is in all of its comparisons, so more of them than a tree needs add little.
     weight = 1 / (variance * max(len(pairs) / max(n_groups - 1, 1), 1))
