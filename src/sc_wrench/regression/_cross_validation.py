@@ -75,5 +75,5 @@ def error_curve(
             error = curve.errors.mean(axis=1)
             if error[-1] >= error.min() * _TURNED_UP:
                 break
-            curve = Curve(*map(np.concatenate, zip(curve, evaluate(stretch), strict=True)))
+            curve = Curve._make(map(np.concatenate, zip(curve, evaluate(stretch), strict=True)))
     return curve
