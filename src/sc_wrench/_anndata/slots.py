@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._counts import is_lazy, is_on_disk
+from .._counts import is_lazy, is_on_disk, reading
 from .._report import some
 
 if TYPE_CHECKING:
@@ -40,7 +40,8 @@ def layer_names(adata: AnnData) -> list[str]:
 
 def get(adata: AnnData, slot: str) -> Any:
     """Return the matrix, or None if there is none."""
-    return adata.X if slot == X else adata.layers.get(layer_of(slot))
+    with reading():  # a backed AnnData looks X up in its file
+        return adata.X if slot == X else adata.layers.get(layer_of(slot))
 
 
 def put(adata: AnnData, slot: str, matrix: Any) -> None:
@@ -81,7 +82,10 @@ def same_values(a: Any, b: Any) -> bool:
         return (a.format == b.format and all(np.array_equal(getattr(a, n), getattr(b, n)) for n in arrays)) or (
             (a != b).nnz == 0
         )
-    step = COMPARED_ENTRIES // a.shape[1] + 1
+    if is_lazy(a) and is_lazy(b) and a.chunks == b.chunks:
+        verdicts = a.map_blocks(_same_chunks, b, chunks=(1, 1), meta=np.empty((0, 0), bool))
+        return bool(verdicts[0, 0].compute() and verdicts.all().compute())  # most that differ do so from the start
+    step = COMPARED_ENTRIES // max(a.shape[1], 1) + 1
     return all((_as_csr(a[at : at + step]) != _as_csr(b[at : at + step])).nnz == 0 for at in range(0, a.shape[0], step))
 
 
@@ -95,6 +99,10 @@ def derives(matrix: Any, counts: Any) -> bool:
     order = np.lexsort((originals.data, cell))
     alike = np.sign(np.diff(values.data[order])) == np.sign(np.diff(originals.data[order]))
     return bool(alike[np.diff(cell) == 0].all())
+
+
+def _same_chunks(a: Any, b: Any) -> np.ndarray:
+    return np.array([[same_values(a, b)]])
 
 
 def _peeked_rows(*matrices: Any) -> slice:

@@ -2,7 +2,8 @@
 
 from ._block import Block
 from ._counts import Counts
+from ._damage import reading
 from ._divide import divide_rows
 from ._storage import is_lazy, is_on_disk
 
-__all__ = ["Block", "Counts", "divide_rows", "is_lazy", "is_on_disk"]
+__all__ = ["Block", "Counts", "divide_rows", "is_lazy", "is_on_disk", "reading"]

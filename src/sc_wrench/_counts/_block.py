@@ -53,7 +53,9 @@ class Checker:
         """Check the arrays, which hold `rows` of the matrix."""
         n_genes = len(self.position)
         if indices.dtype != np.int32:
-            indices = indices.astype(np.int64, copy=False).clip(-1, n_genes).astype(np.int32)
+            if indices.astype(np.int64, copy=False).view(np.uint64).max(initial=0) >= n_genes:
+                raise CorruptMatrixError(f"it holds an index outside its {n_genes:,} columns")
+            indices = indices.astype(np.int32)
         indptr, indices, data = _frozen(indptr.astype(np.int64), indices.view(np.uint32), as_float(data))
         depth = np.empty(len(rows))
         top_gene, untidy, negative, fractional = _inspect(indptr, indices, data, depth)

@@ -6,7 +6,7 @@ import copy
 import math
 import time
 from contextlib import contextmanager
-from functools import partial, reduce
+from functools import reduce
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -16,13 +16,13 @@ import scipy.sparse as sp
 from .._report import progress, some
 from .._threads import in_threads
 from ._block import BadValueError, Block, Checker
-from ._pass import Pass, Summary
-from ._storage import CsrReader, is_lazy, is_on_disk, reader_for
+from ._damage import Stores
+from ._pass import DESCRIPTION, MAX_LANES, Pass, Summary
+from ._storage import CsrReader, RawRows, is_lazy, is_on_disk, reader_for, wrap_csr
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
 
-MAX_LANES = 64
 MAX_GENES = 2**27
 
 
@@ -49,6 +49,7 @@ class Counts:
         if matrix.shape[1] > MAX_GENES:
             raise ValueError(f"The matrix has {matrix.shape[1]:,} genes, over the limit of {MAX_GENES:,}. Filter them.")
         self.matrix, self.n_jobs = matrix, n_jobs
+        self._stores = None if self.in_memory else Stores(matrix)
         self._reader = None if is_lazy(matrix) else reader_for(matrix)
         self._rows = np.arange(matrix.shape[0])
         self._names = names or (self._rows, range(matrix.shape[1]))
@@ -110,7 +111,7 @@ class Counts:
         """Make `block` available: free for CSR in memory, else a pass that copies these cells into memory."""
         if isinstance(self._reader, CsrReader):
             return self
-        matrix = sp.vstack(self._run(partial(_copy, n_genes=self.n_genes), None, ()).results, format="csr")
+        matrix = _stack(self._run(_copy, None, ()).results, self.n_genes)
         names = self._names[0][self._rows], range(self.n_genes)
         return Counts(matrix, allow_fractional=True, n_jobs=self.n_jobs, names=names)
 
@@ -127,9 +128,11 @@ class Counts:
             if self._reader is None:
                 from ._dask import run_pass
 
-                summary = run_pass(self.matrix, task, self._rows, by_cell)
+                summary = run_pass(self.matrix, task, self._rows, by_cell, self.n_jobs, self._started)
             else:
                 summary = self._run_in_threads(task, by_cell)
+        if self._stores is not None:
+            self._stores.check()
         self._depth = np.concatenate(summary.depths)
         return summary
 
@@ -143,8 +146,12 @@ class Counts:
         for_total = math.ceil(16 * math.prod(task.total_shape or (1,)) / reader.block_entries)
         step = max(min(for_total, math.ceil(n_blocks / 2)), n_blocks // MAX_LANES)
         lanes = [slice(*ends) for ends in pairwise([*edges[:-1:step], len(rows)])]
-        parts = in_threads(lambda lane: task.run(reader, rows[lane], [v[lane] for v in by_cell]), lanes, self.n_jobs)
-        return reduce(Summary.extend, progress(parts, len(lanes), "Reading counts", self._started))
+
+        def run_lane(lane: slice) -> Summary:
+            return task.visit(task.start(), reader, rows[lane], [values[lane] for values in by_cell])
+
+        parts = in_threads(run_lane, lanes, self.n_jobs)
+        return reduce(Summary.extend, progress(parts, len(lanes), DESCRIPTION, self._started))
 
     @contextmanager
     def _naming_bad_values(self) -> Iterator[None]:
@@ -170,5 +177,17 @@ def _nothing(block: Block) -> None:
     return None
 
 
-def _copy(block: Block, n_genes: int) -> sp.csr_array:
-    return block.to_scipy(n_genes).copy()
+def _copy(block: Block) -> RawRows:
+    return np.diff(block.indptr), block.indices.view(np.int32).copy(), block.data.copy()
+
+
+def _stack(blocks: list[RawRows], n_genes: int) -> sp.csr_array:
+    """Empty the list into one matrix, so that each block is freed as soon as it is copied."""
+    indptr = np.cumsum(np.concatenate([[0], *(lengths for lengths, _, _ in blocks)]))
+    stop = indptr[-1]
+    indices, data = np.empty(stop, np.int32), np.empty(stop, np.result_type(*{block[2].dtype for block in blocks}))
+    while blocks:
+        _, genes, values = blocks.pop()
+        start = stop - len(genes)
+        indices[start:stop], data[start:stop], stop = genes, values, start
+    return wrap_csr(indptr, indices, data, n_genes)

@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from ._block import Checker
     from ._storage import Reader
 
+MAX_LANES = 64
+DESCRIPTION = "Reading counts"
+
 
 @dataclass
 class Summary:
@@ -37,9 +40,14 @@ class Pass:
     total_shape: tuple[int, ...] | None
     checker: Checker
 
-    def run(self, reader: Reader, rows: np.ndarray, by_cell: Sequence[np.ndarray], offset: int = 0) -> Summary:
-        """Visit `rows` of the matrix, whose row `offset` is the reader's first."""
-        summary = Summary([], [], None if self.total_shape is None else np.zeros(self.total_shape))
+    def start(self) -> Summary:
+        """Summarize no rows."""
+        return Summary([], [], None if self.total_shape is None else np.zeros(self.total_shape))
+
+    def visit(
+        self, summary: Summary, reader: Reader, rows: np.ndarray, by_cell: Sequence[np.ndarray], offset: int = 0
+    ) -> Summary:
+        """Add to `summary` some `rows` of the matrix, whose row `offset` is the reader's first."""
         total = () if summary.total is None else (summary.total,)
         for start, stop in pairwise(reader.blocks(rows - offset)):
             block = self.checker(*reader.read(rows[start:stop] - offset), rows[start:stop])

@@ -11,12 +11,14 @@ from anndata.abc import CSCDataset, CSRDataset
 
 from .._jit import kernel
 from ._block import CorruptMatrixError, as_float
+from ._damage import reading
 
 RawRows = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 BLOCK_ENTRIES = 2**19  # a block stays in the processor's cache from its check to its kernel
 DISK_BLOCK_ENTRIES = 2**22
 MAX_CSC_ENTRIES_ON_DISK = 2**28
+MAX_DENSE_BAND = 2**28
 
 
 def is_lazy(matrix: Any) -> bool:
@@ -81,14 +83,19 @@ class BackedCsrReader(Reader):
 
     def __init__(self, matrix: Any) -> None:
         super().__init__(matrix)
-        self.indptr = matrix.group["indptr"][...].astype(np.int64)
-        _check_indptr(self.indptr, matrix.shape[0], matrix.group["data"].shape[0])
+        with reading():
+            self.indptr = matrix.group["indptr"][...].astype(np.int64)
+            self.indices, self.data = matrix.group["indices"], matrix.group["data"]
+        _check_indptr(self.indptr, matrix.shape[0], min(self.indices.shape[0], self.data.shape[0]))
 
     def entries_before(self, rows: np.ndarray) -> np.ndarray:
         return self.indptr[rows]
 
     def band(self, start: int, stop: int) -> Any:
-        return self.matrix[start:stop]
+        first, last = int(self.indptr[start]), int(self.indptr[stop])
+        with reading():
+            indices, data = self.indices[first:last], self.data[first:last]
+        return wrap_csr(self.indptr[start : stop + 1] - first, indices, as_float(data), self.matrix.shape[1])
 
 
 class CscReader(Reader):
@@ -115,17 +122,33 @@ class CscReader(Reader):
 
 
 class DenseReader(Reader):
-    """An array in memory or on disk."""
+    """An array in memory."""
 
     def entries_before(self, rows: np.ndarray) -> np.ndarray:
         return rows * self.matrix.shape[1]
 
     def band(self, start: int, stop: int) -> Any:
-        dense = np.require(as_float(np.asarray(self.matrix[start:stop])), requirements=["C", "W"])
-        indptr = np.zeros(len(dense) + 1, np.int32)
-        indices, data = np.empty(dense.size, np.int32), np.empty(dense.size, dense.dtype)
-        _compress(dense, indptr, indices, data)
-        return sp.csr_array((data[: indptr[-1]], indices[: indptr[-1]], indptr), shape=dense.shape)
+        return _to_csr(self.matrix[start:stop])
+
+
+class BackedDenseReader(DenseReader):
+    """An HDF5 or zarr array, read in whole chunks so that each is decoded once, and compressed a tile at a time."""
+
+    def __init__(self, matrix: Any) -> None:
+        super().__init__(matrix)
+        n_genes = matrix.shape[1]
+        height, width = getattr(matrix, "chunks", None) or (1, n_genes)
+        height = min(height, MAX_DENSE_BAND // n_genes)
+        height *= max(DISK_BLOCK_ENTRIES // (height * n_genes), 1)
+        self.block_entries = height * n_genes
+        self.tile_width = width * max(DISK_BLOCK_ENTRIES // (height * width), 1)
+
+    def band(self, start: int, stop: int) -> Any:
+        def tile(left: int) -> Any:
+            with reading():
+                return self.matrix[start:stop, left : left + self.tile_width]
+
+        return side_by_side([_to_csr(tile(left)) for left in range(0, self.matrix.shape[1], self.tile_width)])
 
 
 def reader_for(matrix: Any) -> Reader:
@@ -138,10 +161,31 @@ def reader_for(matrix: Any) -> Reader:
                 f"The counts are stored by gene (CSC) and have over {MAX_CSC_ENTRIES_ON_DISK:,} entries, so they "
                 "cannot be streamed by cell. Load them with `adata.to_memory()`, or write them once as CSR."
             )
-        matrix = matrix.to_memory()
+        with reading():
+            matrix = matrix.to_memory()
     if not sp.issparse(matrix):
-        return DenseReader(matrix)
+        return BackedDenseReader(matrix) if is_on_disk(matrix) else DenseReader(matrix)
     return CscReader(matrix) if matrix.format == "csc" else CsrReader(matrix.tocsr())
+
+
+def wrap_csr(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, n_genes: int) -> sp.csr_array:
+    """Build a matrix around arrays. `indptr` is narrowed where it can be, lest scipy widen `indices` to match it."""
+    if indptr[-1] <= np.iinfo(np.int32).max:
+        indptr = indptr.astype(np.int32)
+    return sp.csr_array((data, indices, indptr), shape=(len(indptr) - 1, n_genes))
+
+
+def side_by_side(tiles: list[Any]) -> Any:
+    """Join CSR matrices that hold consecutive genes of the same rows."""
+    return tiles[0] if len(tiles) == 1 else sp.hstack(tiles, format="csr")
+
+
+def _to_csr(rows: Any) -> sp.csr_array:
+    dense = np.require(as_float(np.asarray(rows)), requirements=["C", "W"])
+    indptr = np.zeros(len(dense) + 1, np.int32)
+    indices, data = np.empty(dense.size, np.int32), np.empty(dense.size, dense.dtype)
+    _compress(dense, indptr, indices, data)
+    return sp.csr_array((data[: indptr[-1]], indices[: indptr[-1]], indptr), shape=dense.shape)
 
 
 def _check_indptr(indptr: np.ndarray, n_lines: int, n_entries: int) -> None:
