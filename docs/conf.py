@@ -30,6 +30,7 @@ autodoc_typehints = "description"
 autodoc_typehints_description_target = "documented_params"
 napoleon_google_docstring = False
 napoleon_use_ivar = True
+strip_signature_backslash = True  # keeps the trailing underscore of `coef_`
 myst_enable_extensions = ["amsmath", "colon_fence", "deflist", "dollarmath"]
 myst_heading_anchors = 3
 myst_url_schemes = {"http": None, "https": None, "doi": "https://doi.org/{{path}}"}
@@ -57,5 +58,6 @@ if os.environ.get("READTHEDOCS"):
     }
 
 html_theme = "sphinx_book_theme"
+html_theme_options = {"navbar_persistent": []}
 html_math_renderer = "mathcore"
 copybutton_exclude = ".linenos, .gp, .go"
