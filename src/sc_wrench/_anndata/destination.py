@@ -39,13 +39,13 @@ def plan(adata: AnnData, source: str, matrix: Any, out_layer: str | None) -> Des
                 f"`out_layer='normalized'` to keep both, `layer={name!r}` to normalize that layer, or rename it."
             )
     elif (present := slots.get(adata, destination.result)) is not None:
-        ours = destination.result in record.normalized_slots(adata)
-        if out_layer is not None and not ours:
+        origin = record.normalized_slots(adata).get(destination.result)
+        if out_layer is not None and origin is None:
             raise ValueError(
                 f"{slots.describe(destination.result)} exists and was not written by `normalize`. Choose another "
                 "`out_layer`, or delete that layer."
             )
-        if _holds_only_copy_of_counts(adata, destination.result, present, matrix, ours=ours):
+        if _holds_only_copy_of_counts(adata, destination.result, present, matrix, origin):
             raise ValueError(
                 f"The result would replace {slots.describe(destination.result)}, which holds counts that exist nowhere "
                 "else. Pass another `out_layer=`, or copy them to a layer first."
@@ -68,11 +68,11 @@ def _choose(adata: AnnData, source: str, out_layer: str | None) -> Destination:
     return Destination(source, f"{source}_counts")
 
 
-def _holds_only_copy_of_counts(adata: AnnData, slot: str, present: Any, counts: Any, *, ours: bool) -> bool:
-    if slots.looks_like_counts(present):
-        transformed = ours and slots.derives(present, counts)
-    else:  # fractional counts, such as those corrected for ambient RNA, are no function of the raw ones
-        transformed = ours or bool((slots.peek(present) < 0).any()) or slots.derives(present, counts)
+def _holds_only_copy_of_counts(adata: AnnData, slot: str, present: Any, counts: Any, origin: str | None) -> bool:
+    """Tell counts from a transformation of them. Corrected counts, whole or not, are no function of the raw ones."""
+    recorded = None if origin is None else slots.get(adata, origin)
+    sources = (recorded,) if slots.looks_like_counts(present) else (recorded, counts)
+    transformed = (slots.peek(present) < 0).any() or any(s is not None and slots.derives(present, s) for s in sources)
     others = (other for other in (slots.X, *map(slots.of_layer, slots.layer_names(adata))) if other != slot)
     copies = (slots.get(adata, other) for other in others)
     return not transformed and not any(copy is not None and slots.same_values(present, copy) for copy in copies)

@@ -47,7 +47,7 @@ def find_clusters(sample: Counts) -> tuple[Clusters, list[np.ndarray]]:
     profile = from_moments(moments, sample.depth[filled], np.ones(len(filled)))
     residuals = Residuals.of(profile, typical_dispersion([profile]))
     table = sample.take(filled).map(residuals)
-    embedding = embed(table, residuals.proportions, MAX_COMPONENTS)
+    embedding = embed(table, residuals.proportions, MAX_COMPONENTS, sample.n_jobs)
     if not len(embedding.loadings):
         return Clusters(), [filled]
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..._jit import kernel
+from ..._threads import in_threads
 
 if TYPE_CHECKING:
     from ..._counts import Block
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
 
 N_GENES, LEAST_GENES = 1024, 10
 CLIP = 3.0
-POWER_STEPS = 4
+POWER_STEPS, ROWS_PER_TASK = 4, 512
 MARGIN = 1.15  # over the largest eigenvalue that noise would give
 
 
@@ -65,7 +67,7 @@ def best_counted(totals: np.ndarray, least: float = 0.0) -> np.ndarray:
     return np.flatnonzero(totals > max(np.partition(totals, rank)[rank] if rank >= 0 else 0, least))
 
 
-def embed(residuals: np.ndarray, proportions: np.ndarray, most: int) -> Embedding:
+def embed(residuals: np.ndarray, proportions: np.ndarray, most: int, n_jobs: int | None) -> Embedding:
     """Keep up to `most` components of the standardized residuals that stand above the Marchenko–Pastur edge."""
     n_cells, n_genes = len(residuals), len(proportions)
     most = min(most, n_cells - 2, n_genes - 1) if n_genes >= LEAST_GENES else 0
@@ -74,10 +76,12 @@ def embed(residuals: np.ndarray, proportions: np.ndarray, most: int) -> Embeddin
     standardized, mean, scale = np.empty((n_cells, n_genes), np.float32), np.zeros(n_genes), np.zeros(n_genes)
     _standardize(residuals, standardized, mean, scale)
     # A start that is a function of the data, and no random draw, makes the result independent of the genes' order.
-    image = np.cos(np.outer(np.sqrt(np.arange(2, most + 2)), 1e3 * np.log(proportions, dtype=np.float64)))
+    phases = np.outer(np.sqrt(np.arange(2, most + 2)), 1e3 * np.log(proportions, dtype=np.float64))
+    image, basis = np.cos(phases).astype(np.float32), np.empty((most, n_genes), np.float32)
+    chunks = [standardized[start : start + ROWS_PER_TASK] for start in range(0, n_cells, ROWS_PER_TASK)]
     for _ in range(POWER_STEPS):
-        basis, image = np.ascontiguousarray(np.linalg.qr(image.T)[0].T, np.float32), np.zeros(image.shape, np.float32)
-        _multiply_by_scatter(standardized, basis, image)
+        _orthonormalize(image, basis)
+        image = reduce(np.add, in_threads(lambda rows: _multiply_by_scatter(rows, basis), chunks, n_jobs))
     variances, rotation = np.linalg.eigh(np.einsum("ag,bg->ab", basis, image, dtype=np.float64) / n_cells)
     variances, rotation = variances[::-1], rotation[:, ::-1]
 
@@ -85,7 +89,9 @@ def embed(residuals: np.ndarray, proportions: np.ndarray, most: int) -> Embeddin
     noise = (n_genes - np.cumsum(variances)) / (n_genes * left)
     kept = int(np.logical_and.accumulate(variances > noise_edge(noise, n_genes, n_cells)).sum())
     loadings = np.einsum("ak,ag->kg", rotation[:, :kept], basis) * scale
-    return Embedding(np.ascontiguousarray(loadings, np.float32), loadings @ mean, float(noise[max(kept - 1, 0)]))
+    return Embedding(
+        np.ascontiguousarray(loadings, np.float32), (loadings * mean).sum(axis=1), float(noise[max(kept - 1, 0)])
+    )
 
 
 def noise_edge(noise: np.ndarray | float, n_genes: int, n_cells: int, extra: float = 0.0) -> np.ndarray | float:
@@ -106,7 +112,7 @@ def _residuals(
 ) -> None:
     one, clip, overdispersion = np.float32(1), np.float32(CLIP), np.float32(dispersion)
     for row in range(len(size)):
-        line, scale, information = table[row], np.float32(max(size[row], 1e-9)), 0.0
+        line, scale, information = table[row], np.float32(max(size[row], 1e-9)), np.float32(0)
         for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             line[column[indices[k]]] = data[k]
         for gene in range(len(proportions)):
@@ -136,21 +142,51 @@ def _standardize(residuals: np.ndarray, result: np.ndarray, mean: np.ndarray, sc
 
 @kernel
 def _project(rows: np.ndarray, basis: np.ndarray, scores: np.ndarray) -> None:
-    """Multiply by hand: BLAS would start threads of its own beside ours."""
-    for row in range(len(rows)):
+    """Multiply by hand, since BLAS would start threads of its own beside ours. Four rows share each load."""
+    last = len(rows) - 1
+    for first in range(0, len(rows), 4):
+        second, third, fourth = min(first + 1, last), min(first + 2, last), min(first + 3, last)
         for k in range(len(basis)):
-            score = np.float32(0)
+            a = b = c = d = np.float32(0)
             for gene in range(basis.shape[1]):
-                score += rows[row, gene] * basis[k, gene]
-            scores[row, k] = score
+                loading = basis[k, gene]
+                a += rows[first, gene] * loading
+                b += rows[second, gene] * loading
+                c += rows[third, gene] * loading
+                d += rows[fourth, gene] * loading
+            scores[first, k], scores[second, k], scores[third, k], scores[fourth, k] = a, b, c, d
 
 
 @kernel
-def _multiply_by_scatter(rows: np.ndarray, basis: np.ndarray, image: np.ndarray) -> None:
-    scores = np.empty((1, len(basis)))
-    for row in range(len(rows)):
-        _project(rows[row : row + 1], basis, scores)
+def _multiply_by_scatter(rows: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    image, scores = np.zeros(basis.shape, np.float32), np.empty((len(rows), len(basis)))
+    _project(rows, basis, scores)
+    for first in range(0, len(rows), 2):
+        second = min(first + 1, len(rows) - 1)
         for k in range(len(basis)):
-            score = np.float32(scores[0, k])
+            a, b = np.float32(scores[first, k]), np.float32(scores[second, k] * (second > first))
             for gene in range(basis.shape[1]):
-                image[k, gene] += score * rows[row, gene]
+                image[k, gene] += a * rows[first, gene] + b * rows[second, gene]
+    return image
+
+
+@kernel
+def _orthonormalize(vectors: np.ndarray, basis: np.ndarray) -> None:
+    """Run Gram–Schmidt. A vector that adds no direction becomes zero."""
+    rest = np.empty(vectors.shape[1])
+    for k in range(len(vectors)):
+        before = after = 0.0
+        for gene in range(len(rest)):
+            rest[gene] = vectors[k, gene]
+            before += rest[gene] ** 2
+        for earlier in range(k):
+            overlap = 0.0
+            for gene in range(len(rest)):
+                overlap += rest[gene] * basis[earlier, gene]
+            for gene in range(len(rest)):
+                rest[gene] -= overlap * basis[earlier, gene]
+        for gene in range(len(rest)):
+            after += rest[gene] ** 2
+        scale = 1 / math.sqrt(after) if after > 1e-8 * before else 0.0
+        for gene in range(len(rest)):
+            basis[k, gene] = rest[gene] * scale

@@ -19,15 +19,16 @@ if TYPE_CHECKING:
 
 SAMPLE_CELLS = 8192
 SAMPLE_CELLS_PER_GROUP = 32
+HANDFUL = 5
 
 
 def estimate(counts: Counts, groups: Groups | None, rng: np.random.Generator) -> Estimate:
     """Estimate size factors in two passes, or one where any row can be reached in memory."""
     labelled = groups is not None
-    groups = groups or Groups.one(counts.n_cells)
-    sampled = _sample(groups, rng)
+    groups = groups or _too_few_to_cluster(counts)
+    sampled = _sample(groups or Groups.one(counts.n_cells), rng)
     sample = counts.take(sampled).load()
-    if labelled:
+    if groups is not None:
         model = fit_model(sample, Groups(groups.codes[sampled], groups.names).members())
         size = counts.map(model.size_factors, groups.codes)
         fitted = np.arange(len(groups))
@@ -36,7 +37,7 @@ def estimate(counts: Counts, groups: Groups | None, rng: np.random.Generator) ->
         model = fit_model(sample, members, clusters.blur)
         codes, size = counts.map(partial(_assign_and_apply, clusters=clusters, model=model)).T
         fitted, codes = np.unique(codes.astype(np.int64), return_inverse=True)
-        groups = Groups(codes, pd.Index([str(number) for number in range(len(fitted))], dtype=object))
+        groups = _numbered(codes)
 
     offsets = model.offsets
     if (apart := offsets.shares_no_genes[fitted]).any():
@@ -47,6 +48,17 @@ def estimate(counts: Counts, groups: Groups | None, rng: np.random.Generator) ->
     size = _level_with_depth(size, counts.depth, offsets.component[fitted][groups.codes])
     table = {"standard_error": offsets.standard_error[fitted], "unchanged_share": offsets.unchanged_share[fitted]}
     return Estimate(size, per_group=table, found_groups=None if labelled else groups)
+
+
+def _numbered(codes: np.ndarray) -> Groups:
+    return Groups(codes, pd.Index([str(number) for number in range(codes.max() + 1)], dtype=object))
+
+
+def _too_few_to_cluster(counts: Counts) -> Groups | None:
+    """Give each of a handful of samples its own group, since they cannot show what is noise and what is structure."""
+    if counts.n_cells > SAMPLE_CELLS_PER_GROUP or np.count_nonzero(counts.depth) > HANDFUL:
+        return None
+    return _numbered(np.maximum(np.cumsum(counts.depth > 0) - 1, 0))
 
 
 def _sample(groups: Groups, rng: np.random.Generator) -> np.ndarray:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 HIDDEN_DIRECTIONS = 4
 MOST_GROUPS_SEARCHED = 128  # with more, too few cells of each are sampled to show what it hides
 LIGHT_MUTING = 0.015  # the share of a gene's overdispersion that counts where genes are not independent
+UNMEASURED_DESIGN_EFFECT = 2.0  # without replicates; real data seldom have less
 MOST_CAUTION = 0.98  # keeps every weight positive
 
 
@@ -55,9 +56,9 @@ def fit_model(sample: Counts, members: Sequence[np.ndarray], blur: float | None 
     search = blur is None and len(members) <= MOST_GROUPS_SEARCHED
 
     def read_group(cells: np.ndarray) -> _Group | None:
-        block = sample.block(cells)
-        if not block.depth.any():
+        if not len(cells):
             return None
+        block = sample.block(cells)
         if not block.depth.all():
             return read_group(cells[block.depth > 0])
         group = _Group(cells, fit_profile(block, sample.n_genes), np.ones(sample.n_genes, np.float32))
@@ -81,11 +82,12 @@ def _depth_alone(n_groups: int, n_genes: int) -> Model:
 def _fit(sample: Counts, groups: list[_Group], codes: list[int], model: Model, blur: float) -> Model:
     profiles = [group.profile for group in groups]
     pooled = pooled_dispersion(profiles)
-    dispersions = list(in_threads(lambda profile: shrink(profile, pooled), profiles, sample.n_jobs))
-    sides = [
-        Side.of(group.profile, np.where(group.stable < 0.5, np.inf, dispersion))
-        for group, dispersion in zip(groups, dispersions, strict=True)
-    ]
+
+    def prepare(group: _Group) -> tuple[np.ndarray, Side]:
+        dispersion = shrink(group.profile, pooled)
+        return dispersion, Side.of(group.profile, np.where(group.stable < 0.5, np.inf, dispersion))
+
+    dispersions, sides = zip(*in_threads(prepare, groups, sample.n_jobs), strict=True)
     pairs, comparisons = _compare_neighbours(groups, sides, sample.n_jobs)
 
     def run_checks(g: int) -> np.ndarray:
@@ -93,7 +95,7 @@ def _fit(sample: Counts, groups: list[_Group], codes: list[int], model: Model, b
 
     by_abundance, by_stability = np.stack(list(in_threads(run_checks, range(len(groups)), sample.n_jobs)), axis=1)
     observed, expected = by_abundance.sum(axis=0)
-    design_effect = max(observed / expected, 1.0) if expected > 1e-10 else 1.0
+    design_effect = max(observed / expected, 1.0) if expected > 1e-10 else UNMEASURED_DESIGN_EFFECT
 
     def set_weights(g: int) -> None:
         model.proportions[codes[g]] = profiles[g].proportions
@@ -107,7 +109,7 @@ def _fit(sample: Counts, groups: list[_Group], codes: list[int], model: Model, b
 
 
 def _compare_neighbours(
-    groups: list[_Group], sides: list[Side], n_jobs: int | None
+    groups: list[_Group], sides: Sequence[Side], n_jobs: int | None
 ) -> tuple[np.ndarray, list[Comparison]]:
     chosen = {(a, int(b)) for a, partners in enumerate(choose_partners(sides)) for b in partners if a != b}
     pairs = sorted({(min(pair), max(pair)) for pair in chosen})
@@ -133,7 +135,7 @@ def _exclude_genes_that_split(block: Block, group: _Group) -> None:
     profile = group.profile
     residuals = Residuals.of(profile, typical_dispersion([profile]))
     table = residuals(block, profile.size)
-    parts = bisect(embed(table, residuals.proportions, HIDDEN_DIRECTIONS), table)
+    parts = bisect(embed(table, residuals.proportions, HIDDEN_DIRECTIONS, n_jobs=1), table)
     if len(parts) < 2:
         return
     profiles = [summarize(block, len(profile.counts), profile.size, profile.cell_weights, part) for part in parts]

@@ -21,7 +21,7 @@ NEIGHBOURS, HUBS = 3, 2
 PRIOR_SD = 0.3  # of a group's log composition factor
 # Where genes move in modules, they count for this many times fewer, and this share of the unchanged genes' variance is
 # an error of their centre. Both grow by the penalty for groups that were cut out of a continuum.
-MODULE_SIZE, MODULE_SHARE, BLUR_PENALTY = 8.0, 0.2, 16.0
+MODULE_SIZE, MODULE_SHARE, BLUR_PENALTY = 5.0, 0.2, 16.0
 UNRESOLVED_SHARE = 0.02  # of that variance, the error from small changes that hide among the unchanged genes
 
 
@@ -62,8 +62,8 @@ def solve(
     pairs, (log_ratio, variance, width, unchanged, doubt, first_share) = pairs[usable], table[usable].T
 
     modular = (1 - 1 / design_effect) ** 2 * (1 + BLUR_PENALTY * blur)
-    from_modules = MODULE_SIZE * variance + MODULE_SHARE * width + (doubt * log_ratio) ** 2
-    variance = variance + UNRESOLVED_SHARE * width + modular * from_modules
+    from_modules = MODULE_SIZE * variance + MODULE_SHARE * width + (2 * doubt * log_ratio) ** 2
+    variance = design_effect * variance + UNRESOLVED_SHARE * width + modular * from_modules
     # A group's noise is in all of its comparisons, so more of them than a tree needs add little.
     weight = 1 / (variance * max(len(pairs) / max(n_groups - 1, 1), 1))
     ends = np.tile([1.0, -1.0], len(pairs)), pairs.ravel(), 2 * np.arange(len(pairs) + 1)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
 
 PRIOR_CELLS = 8.0  # an overdispersion is shrunk toward the next level up, with the weight of this many cells
 WELL_COUNTED = 5.0  # the mean count above which a gene says much about the typical overdispersion
-LEAST_DISPERSION, UNMEASURED_DISPERSION = 1e-3, 0.1
+LEAST_DISPERSION, UNMEASURED_DISPERSION = 1e-3, 0.01
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,12 @@ class Profile:
     size: np.ndarray
     cell_weights: np.ndarray
 
-    @property
+    @cached_property
     def total(self) -> float:
         """The sum's size factor."""
         return float((self.cell_weights * self.size).sum())
 
-    @property
+    @cached_property
     def effective_cells(self) -> float:
         """By how much the sum divides biological variance."""
         return self.total**2 / float(np.square(self.cell_weights * self.size).sum())
@@ -44,10 +46,15 @@ class Profile:
         """Expected counts for each unit of size factor."""
         return self.counts / np.float32(self.total)
 
+    @cached_property
+    def to_means(self) -> np.float32:
+        """The factor from `counts` to the expected counts in a cell of average size."""
+        return np.float32(self.size.mean() / self.total)
+
     @property
     def means(self) -> np.ndarray:
         """Expected counts in a cell of average size."""
-        return self.counts * np.float32(self.size.mean() / self.total)
+        return self.counts * self.to_means
 
 
 def add_moments(block: Block, moments: np.ndarray, size: np.ndarray, cell_weights: np.ndarray) -> None:
@@ -90,49 +97,41 @@ def fit_profile(block: Block, n_genes: int) -> Profile:
 
 def typical_dispersion(profiles: Sequence[Profile]) -> float:
     """Take the median overdispersion of the well-counted genes."""
-    sums, weights = np.zeros((2, len(profiles[0].counts)), np.float32)
-    for profile in profiles:
-        means = profile.means
-        weight = np.float32(len(profile.size) - 1) * np.square(means / (means + WELL_COUNTED))
-        sums += weight * profile.raw_dispersion
-        weights += weight
+    means, weights = np.zeros((2, len(profiles[0].counts)), np.float32)
+    for p in profiles:
+        _average_well_counted(p.raw_dispersion, p.counts, p.to_means, len(p.size) - 1, means, weights)
     if not weights.any():
         return UNMEASURED_DISPERSION
-    return max(weighted_median(np.maximum(sums, 0) / np.maximum(weights, 1e-30), weights), LEAST_DISPERSION)
+    return max(weighted_median(means, weights), LEAST_DISPERSION)
 
 
 def pooled_dispersion(profiles: Sequence[Profile]) -> np.ndarray:
     """Estimate each gene's overdispersion from all groups, shrunk toward the typical gene's."""
-    prior = np.full(len(profiles[0].counts), typical_dispersion(profiles), np.float32)
-    return _shrink_together(profiles, prior)
+    typical, n_genes = np.float32(typical_dispersion(profiles)), len(profiles[0].counts)
+    sums, weights = np.full(n_genes, PRIOR_CELLS * float(typical)), np.full(n_genes, PRIOR_CELLS)
+    for p in profiles:
+        _add_evidence(p.raw_dispersion, p.counts, p.to_means, len(p.size) - 1, typical, sums, weights)
+    return np.maximum(sums / weights, 0).astype(np.float32)
 
 
 def shrink(profile: Profile, prior: np.ndarray) -> np.ndarray:
     """Shrink one group's overdispersions toward `prior`."""
-    return _shrink_together([profile], prior)
-
-
-def _shrink_together(profiles: Sequence[Profile], prior: np.ndarray) -> np.ndarray:
-    sums, weights = PRIOR_CELLS * prior.astype(np.float64), np.full(len(prior), PRIOR_CELLS)
-    for profile in profiles:
-        _add_evidence(profile.raw_dispersion, profile.means, len(profile.size) - 1, prior, sums, weights)
-    return np.maximum(sums / weights, 0).astype(np.float32)
+    shrunk = np.empty_like(prior)
+    _shrink(profile.raw_dispersion, profile.counts, profile.to_means, len(profile.size) - 1, prior, shrunk)
+    return shrunk
 
 
 @kernel
 def weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
-    """Bisect for the least value with no more than half of the weight above it. Values are not negative."""
-    low = high = half = 0.0
+    """Bisect, to 0.1%, for the least positive value with no more than half of the weight above it."""
+    low, high, half = 1e-12, 1e6, 0.0
     for i in range(len(values)):
-        high = max(high, values[i])
         half += weights[i] / 2
-    for _ in range(40):
-        middle, above = np.float32((low + high) / 2), 0.0
+    for _ in range(16):
+        middle, above = np.float32(math.sqrt(low * high)), 0.0
         for i in range(len(values)):
             above += weights[i] if values[i] > middle else np.float32(0)
         low, high = (middle, high) if above > half else (low, middle)
-        if high - low <= 1e-3 * high:
-            break
     return high
 
 
@@ -168,12 +167,44 @@ def _solve_moments(
 
 
 @kernel
-def _add_evidence(
-    raw: np.ndarray, means: np.ndarray, freedom: int, prior: np.ndarray, sums: np.ndarray, weights: np.ndarray
+def _average_well_counted(
+    raw: np.ndarray, counts: np.ndarray, to_means: np.float32, freedom: int, means: np.ndarray, weights: np.ndarray
 ) -> None:
-    """Count a cell as evidence only so far as overdispersion, not sampling, makes the gene's variance."""
     for gene in range(len(raw)):
-        excess = means[gene] * max(raw[gene], prior[gene])
-        weight = freedom * (excess / (np.float32(1) + excess)) ** 2
+        mean = counts[gene] * to_means
+        weight = np.float32(freedom) * (mean / (mean + np.float32(WELL_COUNTED))) ** 2
+        weights[gene] += weight
+        means[gene] += (raw[gene] - means[gene]) * weight / (weights[gene] + np.float32(1e-30))
+
+
+@kernel
+def _evidence(raw: np.float32, mean: np.float32, freedom: int, prior: np.float32) -> np.float32:
+    """Count a cell as evidence only so far as overdispersion, not sampling, makes the gene's variance."""
+    excess = mean * (raw if raw > prior else prior)
+    return np.float32(freedom) * (excess / (np.float32(1) + excess)) ** 2
+
+
+@kernel
+def _add_evidence(
+    raw: np.ndarray,
+    counts: np.ndarray,
+    to_means: np.float32,
+    freedom: int,
+    prior: np.float32,
+    sums: np.ndarray,
+    weights: np.ndarray,
+) -> None:
+    for gene in range(len(raw)):
+        weight = _evidence(raw[gene], counts[gene] * to_means, freedom, prior)
         sums[gene] += weight * raw[gene]
         weights[gene] += weight
+
+
+@kernel
+def _shrink(
+    raw: np.ndarray, counts: np.ndarray, to_means: np.float32, freedom: int, prior: np.ndarray, shrunk: np.ndarray
+) -> None:
+    for gene in range(len(raw)):
+        weight = _evidence(raw[gene], counts[gene] * to_means, freedom, prior[gene])
+        value = prior[gene] + (raw[gene] - prior[gene]) * weight / (weight + np.float32(PRIOR_CELLS))
+        shrunk[gene] = value if value > 0 else np.float32(0)

@@ -1,0 +1,87 @@
+"""Time and memory of the default method, beside scanpy and scran in the same run."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import anndata as ad
+import numpy as np
+import scipy.io
+from common import added_bytes, baseline_seconds, large_input, matrix_bytes, seconds, shell
+
+import sc_wrench as sw
+
+FIRST_CALL = """
+import sys, time, anndata, sc_wrench as sw
+adata, normalize = anndata.read_h5ad(sys.argv[1]), sw.pp.normalize
+started = time.perf_counter()
+normalize(adata)
+print(time.perf_counter() - started)
+"""
+
+
+def took(function, adata, groupby, repeats=3):
+    return seconds(partial(function, groupby=groupby), partial(shell, adata), repeats)
+
+
+def beside_scanpy(_):
+    adata = large_input()
+    baseline = baseline_seconds(adata, 3)
+    print(f"scanpy: {baseline:.2f} s, {adata.X.nnz / adata.n_obs:.0f} nonzeros a cell")
+    for groupby in ("group", None):
+        both, estimate = (took(function, adata, groupby) for function in (sw.pp.normalize, sw.pp.size_factors))
+        memory = added_bytes(partial(sw.pp.size_factors, groupby=groupby), shell(adata)) / matrix_bytes(adata)
+        print(
+            f"{groupby=}: normalize {both:.2f} s, {both / baseline:.2f} x; size_factors {estimate:.2f} s, {memory:.1%}"
+        )
+
+
+def groups(_):
+    for n_groups in (20, 500):
+        adata = large_input(groups=n_groups)
+        both, estimate = (took(function, adata, "group", 2) for function in (sw.pp.normalize, sw.pp.size_factors))
+        print(f"{n_groups} groups: normalize {both:.2f} s, size_factors {estimate:.2f} s")
+
+
+def cells(_):
+    adata = sw.datasets.simulate(1_000_000, 2000, groups=20, depth=1000)
+    for n_cells in (10_000, 100_000, 1_000_000):
+        part = adata if n_cells == adata.n_obs else adata[:n_cells].copy()
+        labelled, unlabelled = (took(sw.pp.size_factors, part, groupby, 1) for groupby in ("group", None))
+        print(f"{n_cells:,} cells, {part.X.nnz:,} nonzeros: {labelled:.2f} s with labels, {unlabelled:.2f} s without")
+
+
+def beside_scran(data):
+    adata = ad.read_h5ad(data / "zheng2017_pbmc_facs.h5ad")
+    with tempfile.TemporaryDirectory() as folder:
+        scipy.io.mmwrite(Path(folder, "counts.mtx"), adata.X)
+        np.savetxt(Path(folder, "labels.txt"), adata.obs["cell_type"].cat.codes, fmt="%d")
+        theirs = float(subprocess.check_output(["Rscript", Path(__file__).with_suffix(".R"), folder]))
+    for groupby in ("cell_type", None):
+        ours = took(sw.pp.size_factors, adata, groupby, 7)
+        print(f"{groupby=}: {ours:.3f} s; scran with labels {theirs:.1f} s, {theirs / ours:.0f} times as long")
+
+
+def first_call(data):
+    with tempfile.TemporaryDirectory() as cache:
+        for name in ("compiling", "cached", "cached"):
+            command = [sys.executable, "-c", FIRST_CALL, data / "pbmc3k.h5ad"]
+            print(
+                f"{name}: {float(subprocess.check_output(command, env=os.environ | {'NUMBA_CACHE_DIR': cache})):.2f} s"
+            )
+
+
+if __name__ == "__main__":
+    parts = {"scanpy": beside_scanpy, "groups": groups, "cells": cells, "scran": beside_scran, "first": first_call}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=list(parts))
+    parser.add_argument("--data", type=Path, help="the folder of real data, for `scran` and `first`")
+    arguments = parser.parse_args()
+    if arguments.data is None and {"scran", "first"} & set(arguments.parts):
+        parser.error("`scran` and `first` need --data")
+    for part in arguments.parts:
+        parts[part](arguments.data)

@@ -1,0 +1,208 @@
+"""The default estimator against simulated truth, and the statistical corner cases that it must survive."""
+
+import anndata as ad
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from helpers import dense, error, factors
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+import sc_wrench as sw
+
+SCENARIOS = {
+    "mostly up": {},
+    "mostly down": {"up": 0.1, "changed": 0.4},
+    "small changes": {"log2_fold_change": 0.6, "log2_fold_change_sd": 0.2, "changed": 0.35, "up": 0.95, "groups": 2},
+    "switched off": {"up": 0, "log2_fold_change": 14, "changed": 0.3},
+    "six bulk samples": {"n_cells": 6, "n_genes": 8000, "groups": 2, "depth": 3e5, "noise": 0.15, "changed": 0.3},
+    "panel": {"n_genes": 300, "depth": 400, "changed": 0.3},
+    "survey": {"n_cells": 40, "groups": 2, "depth": 4000, "noise": 0.8, "changed": 0.3},
+    "twenty groups": {"n_cells": 1200, "groups": 20},
+}
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_removes_most_of_the_error_of_library_size(scenario, labelled):
+    adata = sw.datasets.simulate(**{"n_cells": 450, **SCENARIOS[scenario]}, rng=11)
+    truth = adata.obs["true_size_factor"]
+    ours = factors(adata.X, adata.obs["group"] if labelled else None)
+    assert error(ours, truth) < 0.4 * error(dense(adata.X).sum(axis=1), truth)
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_invents_nothing_between_batches_of_fivefold_depth(labelled):
+    shares = np.random.default_rng(0).lognormal(0, 1.8, 2000)
+    batches = [sw.datasets.simulate(300, groups=1, depth=d, proportions=shares, rng=d) for d in (800, 4000)]
+    counts, batch = sp.vstack([b.X for b in batches]), np.repeat([0, 1], 300)
+    log_composition = np.log2(factors(counts, batch if labelled else None) / dense(counts).sum(axis=1))
+    assert abs(log_composition[batch == 0].mean() - log_composition[batch == 1].mean()) < 0.02
+
+
+def test_within_one_group_it_is_as_good_as_the_best_linear_formula():
+    adata = sw.datasets.simulate(400, groups=1, noise=0.5, rng=1)
+    counts, shares, truth = dense(adata.X), adata.var["true_proportion"].to_numpy(), adata.obs["true_size_factor"]
+    best = counts @ (1 / (1 + 0.5**2 * shares * counts.sum(axis=1).mean()))
+    assert error(factors(adata.X), truth) < 1.05 * error(best, truth)
+
+
+def test_labels_may_hide_cell_types():
+    adata = sw.datasets.simulate(900, 4000, groups=6, rng=2)
+    truth = adata.obs["true_size_factor"]
+    ours = factors(adata.X, adata.obs["group"].cat.codes % 2)
+    assert error(ours, truth) < 0.35 * error(dense(adata.X).sum(axis=1), truth)
+
+
+def test_follows_a_trajectory_inside_its_labels():
+    rng = np.random.default_rng(0)
+    shares, time = rng.lognormal(0, 1.5, 3000), rng.random(600)
+    abundances = shares * np.exp(2 * np.outer(time, rng.random(3000) < 0.25))
+    counts = rng.poisson(abundances * 2000 / shares.sum())
+    assert error(factors(counts, (time * 3).astype(int)), np.ones(600)) < 0.05
+
+
+def test_a_rare_unsampled_cell_full_of_one_gene_keeps_its_factor():
+    adata = sw.datasets.simulate(30_000, 200, groups=1, depth=1000, rng=4)
+    counts, cells = dense(adata.X), np.arange(5)
+    counts[cells, np.argsort(counts.sum(axis=0))[cells + 20]] += 5 * counts[cells].sum(axis=1)
+    ratio = factors(counts)[cells] / factors(adata.X)[cells]
+    assert ratio.max() < 1.5  # library size gives 6
+
+
+@pytest.mark.parametrize("groups", [2, 4, [10, 1]])
+def test_intervals_cover_the_truth(groups):
+    scores = []
+    for seed in range(25):
+        adata = sw.datasets.simulate(120, 1000, groups=groups, rng=seed)
+        sw.pp.size_factors(adata, "group")
+        table = adata.uns["wrench"]["groups"]
+        truth = np.log(adata.obs["true_composition_factor"]).groupby(adata.obs["group"], observed=True).mean()
+        miss = np.log(table["composition_factor"].to_numpy()) - truth.to_numpy()
+        scores += list((miss - miss.mean()) / table["standard_error"].to_numpy())
+    assert np.mean(np.abs(scores) < 1.96) >= 0.84
+    assert np.sqrt(np.mean(np.square(scores))) > 0.5
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_empty_cells_change_nothing(adata, labelled):
+    labels = adata.obs["group"].tolist()
+    padded = sp.vstack([sp.csr_matrix((2, adata.n_vars)), adata.X]).tocsr()
+    with pytest.warns(UserWarning, match="2 cells") as caught:
+        with_empty = factors(padded, ["nobody", labels[0], *labels] if labelled else None)
+    assert len(caught) == 1
+    np.testing.assert_allclose(with_empty, [1, 1, *factors(adata.X, labels if labelled else None)], rtol=1e-6)
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_nearly_empty_cells_get_positive_factors(labelled):
+    counts = dense(sw.datasets.simulate(105, 500, depth=5000).X)
+    counts[:5] = 0
+    counts[np.arange(5), np.arange(5)] = [1, 2, 3, 1, 2]
+    result = factors(counts, np.arange(105) % 3 if labelled else None)
+    assert np.isfinite(result).all()
+    assert 0 < result[:5].min() <= result[:5].max() < result[5:].min()
+
+
+def test_tiny_groups_do_not_disturb_the_rest():
+    adata = sw.datasets.simulate(403, groups=2, rng=5)
+    counts, labels = dense(adata.X), adata.obs["group"].to_numpy(object)
+    labels[:3] = "pair", "pair", "alone"
+    counts[2] = 0
+    counts[2, 7] = 4
+    assert error(factors(counts, labels)[3:], factors(counts[3:], labels[3:])) < 0.005
+
+
+def test_every_sample_may_be_its_own_group():
+    adata = sw.datasets.simulate(12, 3000, groups=2, depth=1e5, noise=0.2, changed=0.3)
+    assert error(factors(adata.X, np.arange(12)), adata.obs["true_size_factor"]) < 0.03
+
+
+def test_groups_that_share_no_genes_are_scaled_by_depth():
+    counts = sp.block_diag([sw.datasets.simulate(40, 200, groups=1, depth=d).X for d in (500, 3000)], format="csr")
+    labels = np.repeat(["a", "b"], 40)
+    with pytest.warns(UserWarning, match="cannot be compared"):
+        log_ratio = np.log(factors(counts, labels) / dense(counts).sum(axis=1))
+    assert log_ratio[:40].mean() == pytest.approx(log_ratio[40:].mean())
+
+
+def test_unrelated_groups_are_less_certain_and_stay_near_depth():
+    rng = np.random.default_rng(0)
+    shares, labels = rng.lognormal(0, 1, 60), np.repeat(["a", "b"], 100)
+    tables = {}
+    for spread in (0, 1.5):
+        adata = ad.AnnData(rng.poisson(np.repeat([shares, shares * rng.lognormal(0, spread, 60)], 100, axis=0)))
+        adata.obs["label"] = labels
+        sw.pp.size_factors(adata, "label")
+        tables[spread] = adata.uns["wrench"]["groups"]
+    assert (tables[1.5]["standard_error"] > 10 * tables[0]["standard_error"]).all()
+    assert (tables[1.5]["unchanged_share"] < tables[0]["unchanged_share"]).all()
+    assert np.abs(np.log(tables[1.5]["composition_factor"])).max() < 0.4
+
+
+def test_every_gene_may_have_a_zero():
+    counts = dense(sw.datasets.simulate(6, 60, groups=2, changed=0, depth=2e4).X)
+    counts[np.arange(60) % 6, np.arange(60)] = 0
+    result = factors(counts, np.arange(6) % 2)
+    assert error(result, counts.sum(axis=1)) < 0.5
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+@pytest.mark.parametrize(("n_cells", "tolerance"), [(500, 1e-6), (12_000, 0.01)], ids=["whole", "sampled"])
+def test_order_and_names_do_not_matter(labelled, n_cells, tolerance):
+    adata = sw.datasets.simulate(n_cells, 500, groups=8, depth=1500, rng=6)
+    rng, codes = np.random.default_rng(0), adata.obs["group"].cat.codes.to_numpy()
+    cells, genes = rng.permutation(n_cells), rng.permutation(500)
+    shuffled = factors(adata.X[cells][:, genes], rng.permutation(8)[codes[cells]] if labelled else None)
+    assert error(shuffled, factors(adata.X, codes if labelled else None)[cells]) < tolerance
+
+
+def test_found_groups_are_stored_and_reusable():
+    adata = sw.datasets.simulate(600, groups=[3, 2, 1])
+    sw.pp.size_factors(adata)
+    np.testing.assert_array_equal(adata.obs["wrench_group"].cat.codes, adata.obs["group"].cat.codes)
+    assert adata.uns["wrench"]["groups"]["n_cells"].tolist() == [300, 200, 100]
+    sw.pp.size_factors(adata, "wrench_group")
+    assert "wrench_group" in adata.obs
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
+@given(
+    counts=arrays(
+        np.int32, st.tuples(st.integers(1, 14), st.integers(1, 30)), elements=st.sampled_from([0, 1, 7, 900])
+    ),
+    n_groups=st.integers(0, 8),
+)
+def test_any_small_matrix_gives_centred_positive_factors(counts, n_groups):
+    counts[0, 0] += 1
+    result = factors(counts, np.arange(len(counts)) % n_groups if n_groups else None)
+    assert np.isfinite(result).all()
+    assert result.min() > 0
+    assert np.log(result).sum() == pytest.approx(0, abs=1e-8)
+
+
+@given(seed=st.integers(0, 100), n_cells=st.integers(2, 40), labelled=st.booleans())
+def test_cells_of_one_composition_get_their_depths(seed, n_cells, labelled):
+    rng = np.random.default_rng(seed)
+    scales = rng.integers(1, 9, n_cells)
+    result = factors(np.outer(scales, rng.integers(50, 900, 80)), np.arange(n_cells) % 2 if labelled else None)
+    assert error(result, scales) < 0.005
+
+
+def test_scanpy_workflow_on_pbmcs(real_data):
+    import scanpy as sc
+
+    adata = real_data("pbmc3k")
+    sw.pp.normalize(adata)
+    sc.pp.log1p(adata)
+    sc.pp.highly_variable_genes(adata, n_top_genes=1000)
+    sc.pp.pca(adata, n_comps=5)
+    assert np.isfinite(adata.obsm["X_pca"]).all()
+    assert 0.02 < np.log2(adata.obs["wrench_composition_factor"]).std() < 0.5
+
+
+@pytest.mark.parametrize("n_samples", [2, 3, 5])
+def test_a_handful_of_unlabelled_samples_is_corrected(n_samples):
+    adata = sw.datasets.simulate(n_samples, 5000, groups=n_samples, depth=5e5, noise=0.15)
+    assert error(factors(adata.X), adata.obs["true_size_factor"]) < 0.03
