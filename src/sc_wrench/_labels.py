@@ -1,4 +1,4 @@
-"""Columns of labels, as integer codes."""
+"""Columns of `obs` and `var`: labels as integer codes, measurements as floats."""
 
 from __future__ import annotations
 
@@ -55,6 +55,15 @@ def column(frame: Any, name: str, where: str = "obs") -> pd.Series:
     if not isinstance(frame, pd.DataFrame):
         frame = frame[[name]].to_memory()
     return frame[name]
+
+
+def numbers(frame: Any, name: str, where: str = "obs") -> np.ndarray:
+    """Read a column of measurements as float64, with NaN for a missing one."""
+    values = column(frame, name, where)
+    parsed = pd.to_numeric(values, errors="coerce")
+    if pd.api.types.is_bool_dtype(parsed) or (parsed.isna() & values.notna()).any():
+        raise TypeError(f"The column {name!r} of `adata.{where}` must hold numbers, but its dtype is {values.dtype}.")
+    return parsed.to_numpy(np.float64, na_value=np.nan)
 
 
 def read_groups(obs: Any, groupby: str | Sequence[str]) -> Groups:

@@ -26,6 +26,17 @@ def check_anndata(adata: Any) -> None:
         raise ValueError(f"The AnnData has no {'genes' if adata.n_obs else 'cells'}. Check the filters applied to it.")
 
 
+def check_writable(adata: Any, key: str, *, copy: bool) -> None:
+    """Refuse, before any work is done, if a result could not be stored under `key`."""
+    check_anndata(adata)
+    record.check_key(adata, key)
+    if adata.isbacked and (copy or adata.is_view):
+        raise ValueError(
+            "A result cannot be stored in a copy or a view of a backed AnnData. Pass the whole of it with "
+            "`copy=False`, or open the file with `anndata.experimental.read_lazy`."
+        )
+
+
 def open_counts(
     adata: AnnData, slot: str, *, mask_var: Any = None, allow_fractional: bool = False, n_jobs: int | None = None
 ) -> Counts:

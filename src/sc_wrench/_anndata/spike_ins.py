@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from .._counts import Counts
 from .._estimators import UnsuitableDataError
-from .._labels import column
+from .._labels import column, numbers
 from .._report import counted, some
 from .genes import ercc_mask, read_mask
 
@@ -97,12 +96,3 @@ def _read_amounts(adata: AnnData, name: str | None) -> np.ndarray:
             f"({some(adata.obs_names[bad])}). Fill in the amounts, or remove such cells."
         )
     return amounts / np.exp(np.log(amounts).mean())
-
-
-def numbers(frame: Any, name: str, where: str = "obs") -> np.ndarray:
-    """Read a column of measurements as float64, with NaN for a missing one."""
-    values = column(frame, name, where)
-    parsed = pd.to_numeric(values, errors="coerce")
-    if pd.api.types.is_bool_dtype(parsed) or (parsed.isna() & values.notna()).any():
-        raise TypeError(f"The column {name!r} of `adata.{where}` must hold numbers, but its dtype is {values.dtype}.")
-    return parsed.to_numpy(np.float64, na_value=np.nan)

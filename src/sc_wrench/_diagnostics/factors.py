@@ -9,8 +9,7 @@ import numpy as np
 
 from .._anndata import record, slots
 from .._anndata.run import Seed, run_method
-from .._anndata.spike_ins import numbers
-from .._labels import Groups, read_groups
+from .._labels import Groups, numbers, read_groups
 from .._report import info
 
 if TYPE_CHECKING:

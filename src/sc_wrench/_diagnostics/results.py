@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import pandas as pd
 
 from .._anndata import record
-from .._anndata.source import check_anndata
+from .._anndata.source import check_anndata, check_writable
 from .._report import info
 
 if TYPE_CHECKING:
@@ -31,15 +31,9 @@ class Result:
 
     def check(self, adata: AnnData, *, copy: bool) -> None:
         """Refuse, before any work is done, if the result could not be stored."""
-        check_anndata(adata)
-        record.check_key(adata, self.key)
+        check_writable(adata, self.key, copy=copy)
         if self.key in adata.uns and adata.uns[self.key].get("tool") != self.tool:
             raise ValueError(f"`adata.uns[{self.key!r}]` holds another kind of result. Choose another `key_added`.")
-        if adata.isbacked and (copy or adata.is_view):
-            raise ValueError(
-                "A result cannot be stored in a copy or a view of a backed AnnData. Pass the whole of it with "
-                "`copy=False`, or open the file with `anndata.experimental.read_lazy`."
-            )
 
     def store(
         self,

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from .._anndata.source import check_anndata
-from .._anndata.spike_ins import numbers
 from .._diagnostics.results import Result
 from .._diagnostics.trend import NORMAL_QUANTILE, centred, correlation
+from .._labels import numbers
 from .._report import counted, some, warn
 from ._axes import GREY, INK, SMALL, baseline, label, log_scale, note, shortened, signed, span
 from ._canvas import PALETTE, finish, wrapped_panels

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._anndata.source import check_anndata, recorded_counts
-from .._anndata.spike_ins import numbers
 from .._diagnostics.factors import groups_of, label_columns, stored_record
 from .._diagnostics.passes import detection_rate
 from .._diagnostics.trend import correlation
-from .._labels import column
+from .._labels import column, numbers
 from ._axes import DEPTH_LABEL, FACTOR_LABEL, INK, baseline, excuse, label, log_scale, note, signed, span
 from ._canvas import finish
 from ._groups import group_colors, label_rows, rows_by, with_group_rows

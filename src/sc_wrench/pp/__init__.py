@@ -1,5 +1,7 @@
 """Preprocessing: size factors, normalized counts and compositions."""
 
-import lazy_loader
+from ._composition import composition
+from ._normalize import normalize
+from ._size_factors import size_factors
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = ["composition", "normalize", "size_factors"]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._anndata import record, slots
 from .._anndata.run import Seed, run_method
-from .._anndata.source import check_anndata, open_counts
+from .._anndata.source import check_writable, open_counts
 from .._estimators import Factors, method_named
 from .._report import counted, info, warn
 
@@ -105,13 +105,7 @@ class Request:
 
     def open(self, adata: AnnData, *, copy: bool) -> tuple[AnnData, Counts]:
         """Return the AnnData to write to, and its counts."""
-        check_anndata(adata)
-        record.check_key(adata, self.key)
-        if adata.isbacked and (copy or adata.is_view):
-            raise ValueError(
-                "A backed AnnData can be neither copied nor written to through a view. Pass the whole of it with "
-                "`copy=False`, or open the file with `anndata.experimental.read_lazy`."
-            )
+        check_writable(adata, self.key, copy=copy)
         info(f"computing size factors with method {method_named(self.method).name!r}")
         adata = adata.copy() if copy else adata
         slot = slots.of_layer(self.layer)
