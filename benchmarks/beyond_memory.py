@@ -11,6 +11,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from itertools import product
 from pathlib import Path
 
 import anndata as ad
@@ -26,6 +27,8 @@ import sc_wrench as sw
 
 SIMULATED_CELLS = 100_000
 CELLS_PER_READ = 4000
+# The quicker the store is to read, the more the method's own work shows.
+ZARR_LAYOUT = {"chunks": (2**19,), "shards": None, "compressors": zarr.codecs.BloscCodec(cname="lz4", shuffle="shuffle")}
 
 
 def open_store(path, mode):
@@ -41,7 +44,8 @@ def build(path, n_cells):
     store = open_store(path, "a")
     if "X" not in store:
         ad.io.write_elem(store, "/", ad.AnnData(obs=unit.obs[[]], var=unit.var[[]]))
-        ad.io.write_elem(store, "X", unit.X, dataset_kwargs={"indptr_dtype": "int64"})
+        layout = {"indptr_dtype": "int64"} | (ZARR_LAYOUT if path.suffix == ".zarr" else {})
+        ad.io.write_elem(store, "X", unit.X, dataset_kwargs=layout)
     matrix = ad.io.sparse_dataset(store["X"])
     while matrix.shape[0] < n_cells:
         matrix.append(unit.X)
@@ -79,7 +83,7 @@ def measured(name, reference=None):
     result, done = {"peak": 0}, threading.Event()
 
     def watch():
-        while not done.wait(0.02):
+        while not done.wait(0.05):
             result["peak"] = max(result["peak"], sum(process.memory_info().rss for process in processes))
 
     threading.Thread(target=watch, daemon=True).start()
@@ -105,7 +109,6 @@ def time_store(path, how, workers):
             stack.enter_context(client).run(warm_up)
         else:
             stack.enter_context(dask.config.set(num_workers=workers))
-        warm_up()
         adata = open_backed(path) if how == "backed" else ad.experimental.read_lazy(path)
         print(f"{path.name}, {adata.n_obs:,} cells, {how}, workers: {workers}")
         with measured("plain read") as read:
@@ -120,10 +123,12 @@ if __name__ == "__main__":
     parser.add_argument("action", choices=["build", "time"])
     parser.add_argument("store", type=Path)
     parser.add_argument("--cells", type=int, default=2_000_000)
-    parser.add_argument("--open", choices=["backed", "lazy", "cluster"], default="lazy")
-    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--open", choices=["backed", "lazy", "cluster"], nargs="+", default=["lazy"])
+    parser.add_argument("--workers", type=int, nargs="+", default=[2])
     arguments = parser.parse_args()
     if arguments.action == "build":
         build(arguments.store, arguments.cells)
     else:
-        time_store(arguments.store, arguments.open, arguments.workers)
+        warm_up()
+        for how, workers in product(arguments.open, arguments.workers):
+            time_store(arguments.store, how, workers)

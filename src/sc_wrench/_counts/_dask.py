@@ -105,7 +105,7 @@ class _Graph:
         client = getattr(get, "__self__", None)
         if client is None:
             delay = max(QUIET_SECONDS - (time.monotonic() - started), 0)
-            with TqdmCallback(tqdm_class=tqdm, desc=DESCRIPTION, delay=delay, leave=False):
+            with TqdmCallback(tqdm_class=tqdm, desc=DESCRIPTION, delay=delay, mininterval=1, leave=False):
                 return reduce(Summary.extend, get(self.tasks, keys, num_workers=None if n_jobs == -1 else n_jobs))
         # The graph is large by the cells' positions and labels, about which the user can do nothing.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
