@@ -27,8 +27,13 @@ import sc_wrench as sw
 
 SIMULATED_CELLS = 100_000
 CELLS_PER_READ = 4000
+LOCAL_ONLY = {"host": "127.0.0.1", "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0", "dashboard": False}}
 # The quicker the store is to read, the more the method's own work shows.
-ZARR_LAYOUT = {"chunks": (2**19,), "shards": None, "compressors": zarr.codecs.BloscCodec(cname="lz4", shuffle="shuffle")}
+ZARR_LAYOUT = {
+    "chunks": (2**19,),
+    "shards": None,
+    "compressors": zarr.codecs.BloscCodec(cname="lz4", shuffle="shuffle"),
+}
 
 
 def open_store(path, mode):
@@ -102,10 +107,10 @@ def warm_up():
         sw.pp.size_factors(adata, groupby)
 
 
-def time_store(path, how, workers):
+def time_store(path, how, workers, labels):
     with ExitStack() as stack:
         if how == "cluster":
-            client = Client(n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+            client = Client(n_workers=workers, threads_per_worker=1, **LOCAL_ONLY)
             stack.enter_context(client).run(warm_up)
         else:
             stack.enter_context(dask.config.set(num_workers=workers))
@@ -113,9 +118,9 @@ def time_store(path, how, workers):
         print(f"{path.name}, {adata.n_obs:,} cells, {how}, workers: {workers}")
         with measured("plain read") as read:
             read_backed(adata.X, workers) if how == "backed" else read_lazy(adata.X)
-        for name, groupby in (("labels", "group"), ("no labels", None)):
-            with measured(name, read):
-                sw.pp.size_factors(adata, groupby, n_jobs=workers)
+        for given in labels:
+            with measured(f"labels: {given}", read):
+                sw.pp.size_factors(adata, "group" if given == "yes" else None, n_jobs=workers)
 
 
 if __name__ == "__main__":
@@ -125,10 +130,11 @@ if __name__ == "__main__":
     parser.add_argument("--cells", type=int, default=2_000_000)
     parser.add_argument("--open", choices=["backed", "lazy", "cluster"], nargs="+", default=["lazy"])
     parser.add_argument("--workers", type=int, nargs="+", default=[2])
+    parser.add_argument("--labels", choices=["yes", "no"], nargs="+", default=["yes", "no"])
     arguments = parser.parse_args()
     if arguments.action == "build":
         build(arguments.store, arguments.cells)
     else:
         warm_up()
         for how, workers in product(arguments.open, arguments.workers):
-            time_store(arguments.store, how, workers)
+            time_store(arguments.store, how, workers, arguments.labels)

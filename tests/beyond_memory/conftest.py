@@ -1,5 +1,4 @@
 import pytest
-
 from beyond_memory.storages import simulate
 
 

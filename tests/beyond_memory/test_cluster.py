@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from beyond_memory.storages import chunked, factors, lazy, state, write
 from distributed import Client
 
 import sc_wrench as sw
-from beyond_memory.storages import chunked, factors, lazy, state, write
 
 pytestmark = pytest.mark.filterwarnings("ignore:5 cells")
 

@@ -9,9 +9,9 @@ import h5py
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from beyond_memory.storages import around, backed, chunked, contents, lazy, state, write
 
 import sc_wrench as sw
-from beyond_memory.storages import around, backed, chunked, contents, lazy, state, write
 from sc_wrench._counts import Counts
 from sc_wrench._counts._storage import BackedCsrReader
 

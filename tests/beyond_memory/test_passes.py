@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from beyond_memory.storages import chunked
 
 import sc_wrench as sw
-from beyond_memory.storages import chunked
 from sc_wrench._counts import Counts
 from sc_wrench._estimators._table import METHODS
 

@@ -11,12 +11,12 @@ import pandas as pd
 import pytest
 import scanpy as sc
 import scipy.sparse as sp
+from beyond_memory import storages
+from beyond_memory.storages import ON_DASK, ON_DISK, around, backed, chunked, factors, lazy, stored_as, write
 from hypothesis import given
 from hypothesis import strategies as st
 
 import sc_wrench as sw
-from beyond_memory import storages
-from beyond_memory.storages import ON_DASK, ON_DISK, around, backed, chunked, factors, lazy, stored_as, write
 from sc_wrench._counts import Counts
 from sc_wrench._estimators._table import METHODS
 
