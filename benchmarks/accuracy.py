@@ -105,9 +105,11 @@ def draw(path):
             )
         ax.axhline(0, color="0.3", lw=0.8)
         ax.set(title=f"{title}\nerror {miss.std(ddof=0):.2f}", xscale="log", xlabel="Depth (counts per cell)")
+        ax.set_xticks([300, 1000, 3000], ["300", "1,000", "3,000"])
+        ax.tick_params(axis="x", which="minor", labelbottom=False)
         ax.spines[["top", "right"]].set_visible(False)
     axes[0].set_ylabel("Estimated / true size factor (log$_2$)")
-    axes[2].legend(frameon=False, markerscale=2)
+    axes[2].legend(frameon=False, markerscale=2, loc="lower right")
     figure.savefig(path, dpi=130)
 
 

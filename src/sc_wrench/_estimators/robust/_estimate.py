@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ..._counts import Block, Counts
 
 SAMPLE_CELLS = 8192
-SAMPLE_CELLS_PER_GROUP = 32
+SAMPLE_CELLS_PER_GROUP = 24
 HANDFUL = 5
 
 

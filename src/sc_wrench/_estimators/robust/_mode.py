@@ -20,7 +20,7 @@ GENES, SHARED, RATIO, NOISE, FIRST = range(5)  # a bin's two counts of genes, an
 START_BANDWIDTH = 0.14
 ROUGH_ITERATIONS, MAX_ITERATIONS = 6, 50
 # The prior of the mixture, on the natural log scale. Changed genes lie about `CHANGE` above or below the centre.
-CHANGE, CHANGE_VARIANCE, LEAST_CHANGE_VARIANCE, UNCHANGED_SHARE = 1.5, 0.5, 0.09, 0.8
+CHANGE, CHANGE_VARIANCE, LEAST_CHANGE_VARIANCE, UNCHANGED_SHARE = 1.5, 0.5, 0.03, 0.8
 BLUR = 0.05  # that prior weighs a twentieth of the data where the width is this plus a gene's noise
 SHARP = 0.01  # the variance below which a gene's membership is trusted
 
@@ -208,7 +208,7 @@ def _fit_mixture(
             weight, sign = (0.0, 0.0) if k == 0 else (2 + blur, 3.0 - 2 * k)
             mean = (sums[k, 2] + weight * (sign * CHANGE + step)) / (sums[k, 1] + weight)
             squares = sums[k, 5] - 2 * mean * sums[k, 4] + mean**2 * sums[k, 3]
-            least = 0.0 if k == 0 else LEAST_CHANGE_VARIANCE + 1.5 * spread[0]
+            least = 0.0 if k == 0 else LEAST_CHANGE_VARIANCE + 2 * spread[0]
             spread[k] = max((squares + weight * CHANGE_VARIANCE) / (sums[k, 3] + weight), least)
             shift[k] = sign * max(sign * (mean - step), math.sqrt(spread[k]))
         centre += step

@@ -13,7 +13,7 @@ from ._clusters import bisect
 from ._embedding import Residuals, embed
 from ._linear import disagreement, unbiased, weighted_sums
 from ._mode import Comparison, Side, compare
-from ._offsets import Offsets, choose_partners, solve
+from ._offsets import MANY_GROUPS, Offsets, choose_partners, solve
 from ._profiles import Profile, fit_profile, pooled_dispersion, shrink, summarize, typical_dispersion, weighted_median
 
 if TYPE_CHECKING:
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from ..._counts import Block, Counts
 
 HIDDEN_DIRECTIONS = 4
-MOST_GROUPS_SEARCHED = 128  # with more, too few cells of each are sampled to show what it hides
 LIGHT_MUTING = 0.015  # the share of a gene's overdispersion that counts where genes are not independent
 UNMEASURED_DESIGN_EFFECT = 2.0  # without replicates; real data seldom have less
 MOST_CAUTION = 0.98  # keeps every weight positive
@@ -53,7 +52,7 @@ class _Group:
 
 def fit_model(sample: Counts, members: Sequence[np.ndarray], blur: float | None = None) -> Model:
     """Fit loaded counts in groups found with this `blur`, or else the user's, which may hide populations."""
-    search = blur is None and len(members) <= MOST_GROUPS_SEARCHED
+    search = blur is None and len(members) <= MANY_GROUPS  # else too few cells of each are sampled
 
     def read_group(cells: np.ndarray) -> _Group | None:
         if not len(cells):

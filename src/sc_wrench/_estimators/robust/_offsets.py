@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ._mode import Side
 
 NEIGHBOURS, HUBS = 3, 2
+MANY_GROUPS = 128  # beyond it near neighbours abound, so each group takes one partner fewer of each kind
 PRIOR_SD = 0.3  # of a group's log composition factor
 # Where genes move in modules, they count for this many times fewer, and this share of the unchanged genes' variance is
 # an error of their centre. Both grow by the penalty for groups that were cut out of a continuum.
@@ -41,12 +42,13 @@ def choose_partners(sides: Sequence[Side]) -> np.ndarray:
     n_groups = len(sides)
     if n_groups <= NEIGHBOURS + HUBS + 1:
         return np.tile(np.arange(n_groups), (n_groups, 1))
+    n_near, n_hubs = (NEIGHBOURS, HUBS) if n_groups <= MANY_GROUPS else (NEIGHBOURS - 1, HUBS - 1)
     genes = best_counted(np.asarray(sum(side.counts.astype(np.float64) / side.total for side in sides)))
     roots = np.sqrt([side.counts[genes].astype(np.float64) / side.total for side in sides])
     affinity = roots @ roots.T
-    hubs = np.argsort(-affinity.mean(axis=1) * [side.total for side in sides])[:HUBS]
+    hubs = np.argsort(-affinity.mean(axis=1) * [side.total for side in sides])[:n_hubs]
     np.fill_diagonal(affinity, -1)
-    return np.column_stack([np.argpartition(-affinity, NEIGHBOURS)[:, :NEIGHBOURS], np.tile(hubs, (n_groups, 1))])
+    return np.column_stack([np.argpartition(-affinity, n_near)[:, :n_near], np.tile(hubs, (n_groups, 1))])
 
 
 def solve(
