@@ -1,0 +1,42 @@
+"""What any release stored must open whole, and plot, in every later one."""
+
+from pathlib import Path
+
+import anndata as ad
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from helpers import dense
+
+import sc_wrench as sw
+
+PLOTS = [
+    *("size_factors", "fold_change_bias", "pseudocount_bias", "spike_in_trend"),
+    *("compare_methods", "agreement", "relative_shift"),
+]
+
+
+@pytest.fixture(params=["0.1.0"])
+def stored(request):
+    return ad.read_h5ad(Path(__file__).with_name(f"{request.param}.h5ad"))
+
+
+@pytest.mark.parametrize("plot", PLOTS)
+def test_it_plots(stored, plot):
+    getattr(sw.pl, plot)(stored, show=False)
+    figure = plt.gcf()
+    figure.canvas.draw()
+    plt.close(figure)
+    assert any(ax.has_data() for ax in figure.axes)
+
+
+def test_its_record_still_explains_and_guards_the_matrix(stored, tmp_path):
+    counts, record = dense(stored.layers["counts"]), stored.uns["wrench"]
+    divisors = stored.obs["wrench_size_factor"].to_numpy() / record["scale"]
+    np.testing.assert_allclose(dense(stored.X), counts / divisors[:, None], rtol=1e-6)
+    assert stored.uns["published"]["groups"].index.tolist() == ["CD4/8", "_$x$"]
+    with pytest.raises(ValueError, match="already normalized"):
+        sw.pp.normalize(stored, allow_fractional=True)
+    sw.pp.normalize(stored, layer="counts")
+    stored.write_zarr(tmp_path / "again.zarr")
+    np.testing.assert_array_equal(dense(ad.read_zarr(tmp_path / "again.zarr").layers["counts"]), counts)
