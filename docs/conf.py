@@ -59,5 +59,7 @@ if os.environ.get("READTHEDOCS"):
 
 html_theme = "sphinx_book_theme"
 html_theme_options = {"navbar_persistent": []}
+html_static_path = ["_static"]
+html_css_files = ["manual.css"]
 html_math_renderer = "mathcore"
 copybutton_exclude = ".linenos, .gp, .go"
