@@ -90,7 +90,7 @@ def deseq_dataset(
     try:
         from ._fixed_factors import FixedFactorsDataSet
     except ModuleNotFoundError as error:
-        error.add_note("Install PyDESeq2 with `pip install 'sc-wrench[deseq2]'`.")
+        error.add_note("Install PyDESeq2 with `pip install pydeseq2`.")
         raise
     dataset = FixedFactorsDataSet(adata=samples, design=design, **options)
     dataset.fit_size_factors()

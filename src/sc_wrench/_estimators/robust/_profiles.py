@@ -64,7 +64,7 @@ def add_moments(block: Block, moments: np.ndarray, size: np.ndarray, cell_weight
 
 def from_moments(moments: np.ndarray, size: np.ndarray, cell_weights: np.ndarray) -> Profile:
     """Solve the moments for each gene's overdispersion."""
-    profile = Profile(*np.empty((2, len(moments)), np.float32), size, cell_weights)
+    profile = Profile(np.empty(len(moments), np.float32), np.empty(len(moments), np.float32), size, cell_weights)
     _solve_moments(moments, profile.total, profile.effective_cells, profile.counts, profile.raw_dispersion)
     return profile
 
@@ -128,9 +128,9 @@ def weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
     for i in range(len(values)):
         half += weights[i] / 2
     for _ in range(16):
-        middle, above = np.float32(math.sqrt(low * high)), 0.0
+        middle, above = math.sqrt(low * high), 0.0
         for i in range(len(values)):
-            above += weights[i] if values[i] > middle else np.float32(0)
+            above += weights[i] if values[i] > np.float32(middle) else np.float32(0)
         low, high = (middle, high) if above > half else (low, middle)
     return high
 
