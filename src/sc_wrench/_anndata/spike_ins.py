@@ -77,7 +77,7 @@ def _counts_beside(adata: AnnData, counts: Counts, name: str, place: str) -> Cou
         matrix = matrix[:, None]
     return Counts(
         matrix,
-        allow_fractional=counts._checker.allow_fractional,
+        allow_fractional=counts.allow_fractional,
         n_jobs=counts.n_jobs,
         names=(adata.obs_names, names),
         advice=lambda: f"`adata.{place}[{name!r}]` must hold raw spike-in counts, not shares or logarithms.",

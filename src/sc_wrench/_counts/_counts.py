@@ -48,19 +48,19 @@ class Counts:
             raise TypeError(f"Counts must be real numbers, but their dtype is {matrix.dtype}. Convert them.")
         if matrix.shape[1] > MAX_GENES:
             raise ValueError(f"The matrix has {matrix.shape[1]:,} genes, over the limit of {MAX_GENES:,}. Filter them.")
-        self.matrix, self.n_jobs = matrix, n_jobs
+        self.matrix, self.n_jobs, self.allow_fractional = matrix, n_jobs, allow_fractional
         self._stores = None if self.in_memory else Stores(matrix)
         self._reader = None if is_lazy(matrix) else reader_for(matrix)
         self._rows = np.arange(matrix.shape[0])
         self._names = names or (self._rows, range(matrix.shape[1]))
         self._advice = advice
         self._started = time.monotonic()
-        self._use_genes(np.ones(matrix.shape[1], bool) if mask is None else mask, allow_fractional)
+        self._use_genes(np.ones(matrix.shape[1], bool) if mask is None else mask)
 
-    def _use_genes(self, mask: np.ndarray, allow_fractional: bool) -> None:
+    def _use_genes(self, mask: np.ndarray) -> None:
         self.mask, self.n_genes = mask, int(mask.sum())
         position = np.where(mask, np.cumsum(mask) - 1, -1).astype(np.int32)
-        self._checker = Checker(position, bool(mask.all()), allow_fractional)
+        self._checker = Checker(position, bool(mask.all()), self.allow_fractional)
         self._depth: np.ndarray | None = None
 
     @property
@@ -94,7 +94,7 @@ class Counts:
     def with_genes(self, mask: np.ndarray) -> Counts:
         """View the same cells through another mask over all of the matrix's genes."""
         view = copy.copy(self)
-        view._use_genes(mask, self._checker.allow_fractional)
+        view._use_genes(mask)
         return view
 
     def map(self, function: Callable[..., np.ndarray], *by_cell: np.ndarray) -> np.ndarray:
