@@ -129,14 +129,15 @@ def test_a_new_run_removes_the_columns_of_the_last(adata):
     assert not adata.var.columns.str.startswith("wrench").any()
 
 
-def test_logs_at_scanpys_verbosity(adata, monkeypatch):
-    log = io.StringIO()
-    monkeypatch.setattr(sc.settings, "logfile", log)
-    sw.pp.size_factors(adata)
-    assert log.getvalue() == ""
-    monkeypatch.setattr(sc.settings, "verbosity", 2)
-    sw.pp.size_factors(adata)
-    assert "composition factors from" in log.getvalue()
+@pytest.mark.parametrize(("verbosity", "logged"), [(1, False), (2, True)])
+def test_logs_at_scanpys_verbosity(adata, verbosity, logged):
+    log, before = io.StringIO(), (sc.settings.logfile, sc.settings.verbosity)
+    sc.settings.logfile, sc.settings.verbosity = log, verbosity
+    try:
+        sw.pp.size_factors(adata)
+    finally:
+        sc.settings.logfile, sc.settings.verbosity = before
+    assert ("composition factors from" in log.getvalue()) == logged
 
 
 @pytest.mark.parametrize("slow", [True, False])

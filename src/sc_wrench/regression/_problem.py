@@ -124,7 +124,8 @@ class Problem:
     @cached_property
     def alpha_max(self) -> float:
         """The alpha at which the path starts. If every alpha gives equal coefficients, 1."""
-        return self._penalty.greatest_strength(self._design, self._y) / self._n or 1.0
+        # Rounded up, so that no part separates there by a rounding error.
+        return self._penalty.greatest_strength(self._design, self._y) * (1 + 1e-12) / self._n or 1.0
 
     def grid(self, alphas: int | ArrayLike, eps: float) -> Floats:
         """Return the alphas given, in descending order, or so many from `alpha_max` down."""

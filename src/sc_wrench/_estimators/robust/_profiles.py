@@ -130,7 +130,7 @@ def weighted_median(values: np.ndarray, weights: np.ndarray) -> float:
     for _ in range(16):
         middle, above = math.sqrt(low * high), 0.0
         for i in range(len(values)):
-            above += weights[i] if values[i] > np.float32(middle) else np.float32(0)
+            above += weights[i] if values[i] > np.float32(middle) else 0.0
         low, high = (middle, high) if above > half else (low, middle)
     return high
 
