@@ -7,11 +7,17 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numba
+import numpy as np
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
 
 T = TypeVar("T")
+
+
+def run_edges(cumulated_cost: np.ndarray, cost_per_run: int) -> np.ndarray:
+    """Cut consecutive items into runs that cost about the same, and return the edges of the runs."""
+    return np.append(np.flatnonzero(np.diff(cumulated_cost // cost_per_run, prepend=-1)), len(cumulated_cost))
 
 
 def in_threads(work: Callable[[Any], T], items: Sequence[Any], n_jobs: int | None = None) -> Iterator[T]:

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._jit import kernel
-from .._threads import in_threads
+from .._threads import in_threads, run_edges
 from ._block import as_float
 from ._storage import is_lazy
 
@@ -55,8 +55,7 @@ def _divide_sparse(matrix: Any, scales: np.ndarray, n_jobs: int | None) -> Any:
             np.multiply(values, scales[matrix.indices[entries]], out=data[entries])
         return _copy_indices(edges, matrix.indices[entries], indices[entries])
 
-    cuts = np.flatnonzero(np.diff(indptr[:-1] // ENTRIES_PER_TASK, prepend=-1))
-    increasing = list(in_threads(divide, list(pairwise([*cuts, len(indptr) - 1])), n_jobs))
+    increasing = list(in_threads(divide, list(pairwise(run_edges(indptr[:-1], ENTRIES_PER_TASK))), n_jobs))
     # The constructor would scan, and perhaps convert, the index arrays.
     kind = getattr(sp, f"{matrix.format}_{'array' if isinstance(matrix, sp.sparray) else 'matrix'}")
     result = kind(matrix.shape, dtype=data.dtype)

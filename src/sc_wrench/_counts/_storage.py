@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from anndata.abc import CSCDataset, CSRDataset
 
 from .._jit import kernel
+from .._threads import run_edges
 from ._block import CorruptMatrixError, as_float
 from ._damage import reading
 
@@ -43,9 +44,7 @@ class Reader(ABC):
 
     def blocks(self, rows: np.ndarray) -> np.ndarray:
         """Cut increasing `rows` into runs that cost about the same to read, and return the runs' edges."""
-        return np.append(
-            np.flatnonzero(np.diff(self.entries_before(rows) // self.block_entries, prepend=-1)), len(rows)
-        )
+        return run_edges(self.entries_before(rows), self.block_entries)
 
     @abstractmethod
     def entries_before(self, rows: np.ndarray) -> np.ndarray:

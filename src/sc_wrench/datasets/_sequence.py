@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._jit import kernel
-from .._threads import in_threads
+from .._threads import in_threads, run_edges
 
 WORK_PER_TASK = 2**24
 NOISE_POOL = 2**21
@@ -26,8 +26,8 @@ def sequence(
     pool = rng.gamma(noise**-2, noise**2, n_windows + n_noisy) if noise else np.ones(n_windows + n_noisy)
     windows = rng.choice(n_windows, n_cells, replace=n_cells > n_windows)
     totals, lengths = np.empty(n_cells), np.empty(n_cells, np.int64)
-    cuts = np.flatnonzero(np.diff(np.cumsum(reads + n_genes) // WORK_PER_TASK, prepend=-1))
-    tasks = list(zip(pairwise([*cuts, n_cells]), rng.spawn(len(cuts)), strict=True))
+    edges = run_edges(np.cumsum(reads + n_genes), WORK_PER_TASK)
+    tasks = list(zip(pairwise(edges), rng.spawn(len(edges) - 1), strict=True))
 
     def draw(task: tuple[tuple[int, int], np.random.Generator]) -> tuple[np.ndarray, np.ndarray]:
         cells, stream = slice(*task[0]), task[1]
