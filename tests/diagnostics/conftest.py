@@ -1,4 +1,3 @@
-import matplotlib.pyplot as plt
 import pytest
 
 import sc_wrench as sw
@@ -7,9 +6,3 @@ import sc_wrench as sw
 @pytest.fixture
 def adata():
     return sw.datasets.simulate(240, 400, groups=[3, 2, 1], depth=1500, n_spike_ins=12, spike_in_share=0.1)
-
-
-@pytest.fixture(autouse=True)
-def _close_figures():
-    yield
-    plt.close("all")

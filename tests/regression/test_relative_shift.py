@@ -22,12 +22,6 @@ def fitted():
     return sw.tl.relative_shift(cohort(), "age", tree=RANKS, covariates=["sex", "bmi"], groups="donor", copy=True)
 
 
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
-
-
 def test_recovers_the_truth(fitted):
     result, coef = fitted.uns[KEY], fitted.var[f"{KEY}_coef"]
     assert result["params"]["penalty"] == "cl2"

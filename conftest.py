@@ -1,12 +1,14 @@
+"""Fixtures for the tests and for the examples in the docstrings."""
+
 import os
 from pathlib import Path
 
 import anndata as ad
 import hypothesis
-import matplotlib
+import matplotlib.pyplot as plt
 import pytest
 
-matplotlib.use("Agg")
+plt.switch_backend("Agg")
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 hypothesis.settings.load_profile("quick")
 
@@ -21,3 +23,9 @@ def real_data():
         return ad.read_h5ad(Path(os.environ["SC_WRENCH_DATA"]) / f"{name}.h5ad")
 
     return read
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    plt.close("all")
