@@ -6,7 +6,7 @@
 import numpy as np
 from sklearn.model_selection import KFold
 
-from sc_wrench.regression._active_set import solve_l1
+from sc_wrench.regression._l1 import solve_l1
 
 
 def lasso_path(logs, y, alphas):

@@ -29,6 +29,11 @@ class Groups:
         """Put all cells together."""
         return cls(np.zeros(n_cells, np.int64), pd.Index(["all"], dtype=object))
 
+    @classmethod
+    def numbered(cls, codes: np.ndarray) -> Groups:
+        """Name groups by their codes."""
+        return cls(codes, pd.Index([str(code) for code in range(codes.max() + 1)], dtype=object))
+
     def __len__(self) -> int:
         return len(self.names)
 
@@ -48,13 +53,27 @@ class Groups:
         return np.split(np.argsort(narrow, kind="stable"), np.cumsum(self.sizes)[:-1])
 
 
+def column_names(frame: Any, given: str | Sequence[str] | None, argument: str, where: str = "obs") -> list[str]:
+    """Read an argument that names one column, several or none, and refuse the column's values in place of its name."""
+    names = [] if given is None else [given] if isinstance(given, str) else given
+    named = np.ndim(names) == 1 and all(isinstance(name, str) for name in names)
+    if not named or (1 < len(names) == len(frame.index) and not any(name in frame.columns for name in names)):
+        raise ValueError(
+            f"`{argument}` takes the name of a column of `adata.{where}`, or a list of names. Store the values there."
+        )
+    return list(dict.fromkeys(map(str, names)))
+
+
+def in_memory(frame: Any) -> pd.DataFrame:
+    """Load a table that `read_lazy` left on disk."""
+    return frame if isinstance(frame, pd.DataFrame) else frame.to_memory()
+
+
 def column(frame: Any, name: str, where: str = "obs") -> pd.Series:
     """Read one column of `obs` or `var` into memory."""
     if name not in frame.columns:
         raise KeyError(f"{name!r} is not a column of `adata.{where}`, which has: {some(list(frame.columns), 20)}.")
-    if not isinstance(frame, pd.DataFrame):
-        frame = frame[[name]].to_memory()
-    return frame[name]
+    return frame[name] if isinstance(frame, pd.DataFrame) else in_memory(frame[[name]])[name]
 
 
 def numbers(frame: Any, name: str, where: str = "obs") -> np.ndarray:
@@ -66,11 +85,10 @@ def numbers(frame: Any, name: str, where: str = "obs") -> np.ndarray:
     return parsed.to_numpy(np.float64, na_value=np.nan)
 
 
-def read_groups(obs: Any, groupby: str | Sequence[str]) -> Groups:
+def read_groups(obs: Any, groupby: str | Sequence[str], argument: str = "groupby") -> Groups:
     """Group the cells by one column of `obs`, or by the combinations of several."""
-    names = [groupby] if isinstance(groupby, str) else list(groupby)
-    if not names or (len(names) == len(obs.index) and not any(name in obs.columns for name in names)):
-        raise ValueError("`groupby` takes the name of a column of `adata.obs`, or a list of names. Store labels there.")
+    if not (names := column_names(obs, groupby, argument)):
+        raise ValueError(f"`{argument}` is empty. Name a column of `adata.obs`.")
     columns = [_categorical(column(obs, name)) for name in names]
     codes, labels = columns[0].codes.astype(np.int64), [str(label) for label in columns[0].categories]
     for extra in columns[1:]:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 QUIET_SECONDS = 3.0
+# A pass that ends within the delay was only waiting for the compiler. Few updates keep a batch job's log short.
+BAR: dict[str, Any] = {"delay": 1.0, "mininterval": 1.0, "leave": False}
 _PACKAGE = str(Path(__file__).parent)
 
 
@@ -26,12 +28,12 @@ def info(message: str) -> None:
     logger.info(message)
 
 
-def warn(message: str) -> None:
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn, pointing at the caller's own line."""
     frame, level = sys._getframe(), 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, UserWarning, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)
 
 
 def some(names: Any, most: int = 5) -> str:
@@ -51,4 +53,4 @@ def progress(steps: Iterable[T], total: int, description: str, started: float) -
     for done, step in enumerate(remaining, start=1):
         yield step
         if done < total and time.monotonic() - started > QUIET_SECONDS:
-            yield from tqdm(remaining, desc=description, total=total, initial=done, leave=False)
+            yield from tqdm(remaining, desc=description, total=total, initial=done, **BAR)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numba
@@ -13,6 +14,12 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
 
 T = TypeVar("T")
+
+
+def check_n_jobs(n_jobs: int | None) -> None:
+    """Refuse what is no number of threads. As in scanpy, -1 means all."""
+    if not (n_jobs is None or (isinstance(n_jobs, Integral) and (n_jobs > 0 or n_jobs == -1))):
+        raise ValueError(f"`n_jobs` must be a positive number of threads, or None for numba's; got {n_jobs!r}.")
 
 
 def run_edges(cumulated_cost: np.ndarray, cost_per_run: int) -> np.ndarray:

@@ -144,6 +144,7 @@ def test_logs_at_scanpys_verbosity(adata, verbosity, logged):
 def test_only_slow_runs_show_progress(monkeypatch, capsys, slow):
     adata = sw.datasets.simulate(3000)
     monkeypatch.setattr(_report, "QUIET_SECONDS", 0 if slow else 1e6)
+    monkeypatch.setitem(_report.BAR, "delay", 0)
     sw.pp.size_factors(adata)
     assert ("Reading counts" in capsys.readouterr().err) == slow
 

@@ -134,7 +134,7 @@ def spoiled(X, value):
     [
         (lambda X, y: {"X": spoiled(X, -1)}, "Negative values"),
         (lambda X, y: {"X": spoiled(X, np.nan)}, "NaN"),
-        (lambda X, y: {"X": spoiled(X, 0)}, "empty, the first in row 3"),
+        (lambda X, y: {"X": spoiled(X, 0)}, "1 empty sample, the first in row 3"),
         (lambda X, y: {"X": X[:, :1]}, "at least two parts"),
         (lambda X, y: {"X": X[:1], "y": y[:1]}, "Too few samples"),
         (lambda X, y: {"X": sp.csr_array((100_000, 30_000))}, "exceeds the limit"),
@@ -142,7 +142,7 @@ def spoiled(X, value):
         (lambda X, y: {"y": y[1:]}, "one number for each"),
         (lambda X, y: {"y": pd.Series(y > 0, dtype="category")}, "categorical"),
         (lambda X, y: {"y": pd.Series(["ill", "well"] * 20)}, "must be a number"),
-        (lambda X, y: {"penalty": "lasso"}, "Unknown penalty"),
+        (lambda X, y: {"penalty": "lasso"}, "no penalty 'lasso'"),
         (lambda X, y: {"penalty": "l1"}, "needs a hierarchy"),
         (lambda X, y: {"tree": ["a", "a", "b"]}, "3 leaves, but X has 10 parts"),
         (lambda X, y: {"covariates": ["age"]}, "must list columns of X"),

@@ -137,7 +137,8 @@ def test_result_survives_a_file_and_plots(fitted, tmp_path, store):
         assert dots[label] == pytest.approx(adata.var.loc[part, f"{KEY}_coef"])
     assert len(dots) == 8
     np.testing.assert_allclose(curve.lines[0].get_ydata(), adata.uns[KEY]["path"]["mse"].mean(axis=1))
-    np.testing.assert_allclose(scatter.collections[0].get_offsets(), adata.obs[["age", f"{KEY}_prediction"]])
+    points = adata.obs[["age", f"{KEY}_prediction"]].to_numpy()
+    assert sorted(scatter.collections[0].get_offsets().tolist()) == sorted(points.tolist())
 
 
 @pytest.mark.parametrize("tree", [["phylum", "genus"], None])
@@ -153,9 +154,18 @@ def test_thousands_of_parts_fit_in_few_rows(tree):
 
 
 def test_plot_errors(fitted):
-    with pytest.raises(KeyError, match=r"Run `sw\.tl\.relative_shift` first"):
+    with pytest.raises(KeyError, match=r"Call `sw\.tl\.relative_shift` first"):
         sw.pl.relative_shift(cohort())
     with pytest.raises(ValueError, match="`kind` must be"):
         sw.pl.relative_shift(fitted, "path")
     with pytest.raises(ValueError, match="3 panels"):
         sw.pl.relative_shift(fitted, ax=plt.gca())
+
+
+def test_no_tool_overwrites_the_result_of_another(fitted):
+    adata = fitted.copy()
+    with pytest.raises(ValueError, match="another kind of result, that of `relative_shift`"):
+        sw.pp.size_factors(adata, key_added=KEY)
+    sw.pp.normalize(adata, allow_fractional=True)
+    with pytest.raises(ValueError, match="another kind of result, that of `size_factors`"):
+        sw.tl.relative_shift(adata, "age", key_added="wrench")

@@ -10,7 +10,7 @@ from scipy.stats import rankdata
 
 import sc_wrench as sw
 from sc_wrench._estimators import UnsuitableDataError, css
-from sc_wrench._estimators._ratios import median, order_statistics
+from sc_wrench._estimators._order import median, order_statistics
 
 FIXTURES = {path.stem: dict(np.load(path)) for path in sorted((Path(__file__).parent / "fixtures").glob("*.npz"))}
 SPECIAL = {

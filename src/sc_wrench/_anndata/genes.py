@@ -42,8 +42,13 @@ def genes_used(adata: AnnData, mask_var: Any) -> np.ndarray:
     return used
 
 
+def only_variable_genes(adata: AnnData) -> bool:
+    """Tell whether the genes have been cut down to the highly variable ones."""
+    return "highly_variable" in adata.var.columns and bool(column(adata.var, "highly_variable", "var").eq(True).all())
+
+
 def _endogenous(adata: AnnData) -> np.ndarray:
-    if "highly_variable" in adata.var.columns and column(adata.var, "highly_variable", "var").eq(True).all():
+    if only_variable_genes(adata):
         raise ValueError(
             "The counts are cut down to highly variable genes, most of which do change, so they cannot set the scale. "
             "Normalize before selecting genes or, to use these all the same, pass `mask_var='highly_variable'`."

@@ -20,20 +20,47 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 PACKAGE = "sc-wrench"
+SIZE_FACTORS = "size_factors"
+
+
+def tool_of(entry: Any) -> str | None:
+    """Name the function that wrote an entry of `uns`, or None if it is not ours."""
+    return entry.get("tool") if isinstance(entry, Mapping) and entry.get("package") == PACKAGE else None
 
 
 def is_record(entry: Any) -> bool:
     """Tell our records of size factors from anything else in `uns`."""
-    return isinstance(entry, Mapping) and entry.get("package") == PACKAGE and "normalized" in entry
+    return tool_of(entry) == SIZE_FACTORS
 
 
-def check_key(adata: AnnData, key: str) -> None:
-    """Refuse a key that could not be written to disk, or whose entry in `uns` belongs to someone else."""
+def stored_factors(adata: AnnData, key: str) -> Any:
+    """Return the record of the factors under `key`, or None if they are not there."""
+    entry = adata.uns.get(key)
+    return entry if is_record(entry) and f"{key}_size_factor" in adata.obs.columns else None
+
+
+def require_factors(adata: AnnData, key: str) -> None:
+    """Refuse an AnnData that has no factors under `key`."""
+    if stored_factors(adata, key) is None:
+        raise missing(key, SIZE_FACTORS)
+
+
+def missing(key: str, tool: str) -> KeyError:
+    """Say which call comes first."""
+    what, module = ("are no size factors", "pp") if tool == SIZE_FACTORS else ("is no result", "tl")
+    return KeyError(
+        f"There {what} under {key!r}. Call `sw.{module}.{tool}` first; if it was given a `key_added`, pass that as "
+        "`key`."
+    )
+
+
+def check_key(adata: AnnData, key: str, tool: str) -> None:
+    """Refuse a key that could not be written to disk, or whose entry in `uns` is not this tool's."""
     if not isinstance(key, str) or not key or "/" in key:
         raise ValueError(f"`key_added` must be a name without '/', which h5ad and zarr cannot store; got {key!r}.")
-    entry = adata.uns.get(key)
-    if entry is not None and not (isinstance(entry, Mapping) and entry.get("package") == PACKAGE):
-        raise ValueError(f"`adata.uns[{key!r}]` was not written by sc_wrench. Choose another `key_added`.")
+    if key in adata.uns and (owner := tool_of(adata.uns[key])) != tool:
+        cause = "was not written by sc_wrench" if owner is None else f"holds another kind of result, that of `{owner}`"
+        raise ValueError(f"`adata.uns[{key!r}]` {cause}. Choose another `key_added`.")
 
 
 def normalized_slots(adata: AnnData) -> dict[str, str]:
@@ -41,9 +68,9 @@ def normalized_slots(adata: AnnData) -> dict[str, str]:
     return {slot: counts for entry in adata.uns.values() if is_record(entry) for slot, counts in _moves(entry).items()}
 
 
-def header() -> dict[str, Any]:
+def header(tool: str) -> dict[str, Any]:
     """Start an entry of `uns`."""
-    return {"package": PACKAGE, "version": version(PACKAGE), "format": FORMAT}
+    return {"package": PACKAGE, "version": version(PACKAGE), "format": FORMAT, "tool": tool}
 
 
 def storable(params: Mapping[str, Any]) -> dict[str, Any]:
@@ -76,18 +103,17 @@ def store(adata: AnnData, key: str, factors: Factors, used: np.ndarray, slot: st
     for name, values in factors.per_gene.items():
         var[name] = np.full(adata.n_vars, np.nan)
         var[name][used] = values
-    record: dict[str, Any] = header() | {
+    record: dict[str, Any] = header(SIZE_FACTORS) | {
         "params": storable(params),
         "counts": slot,
-        "normalized": _table(_moves(earlier) if is_record(earlier) else {}),
+        "normalized": _table(_moves(earlier) if earlier else {}),
         "groups": factors.per_group,
     }
     groupby = record["params"].get("groupby", ())
     for axis, frame, columns in (("obs", adata.obs, obs), ("var", adata.var, var)):
         written = {f"{key}_{name}": values for name, values in columns.items()}
-        for stale in (
-            set(_texts(earlier.get(f"{axis}_keys", ()))).intersection(frame.columns).difference(written, groupby)
-        ):
+        written_earlier = set(_texts(earlier.get(f"{axis}_keys", ()))).intersection(frame.columns)
+        for stale in written_earlier.difference(written, groupby):
             del frame[stale]
         for name, values in written.items():
             frame[name] = values
@@ -103,10 +129,10 @@ def store_move(adata: AnnData, key: str, result: str, counts: str, scale: float)
             # Counts that stood where the result now does have moved, and earlier results in that place are gone.
             moves = {slot: counts if source == result else source for slot, source in _moves(entry).items()}
             moves.pop(result, None)
-            changes = {"counts": counts} if entry["counts"] == result else {}
+            changes: dict[str, Any] = {"counts": counts} if entry["counts"] == result else {}
             if name == key:
                 moves[result] = counts
-                changes |= {"result": result, "scale": scale}  # type: ignore[dict-item]
+                changes |= {"result": result, "scale": scale}
             adata.uns[name] = {**entry, **changes, "normalized": _table(moves)}
 
 

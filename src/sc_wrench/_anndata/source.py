@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from anndata import AnnData
 from .._counts import Counts
 from .._labels import column
 from .._report import some
+from .._threads import check_n_jobs
 from . import record, slots
 from .genes import genes_used
 
@@ -26,10 +26,10 @@ def check_anndata(adata: Any) -> None:
         raise ValueError(f"The AnnData has no {'genes' if adata.n_obs else 'cells'}. Check the filters applied to it.")
 
 
-def check_writable(adata: Any, key: str, *, copy: bool) -> None:
-    """Refuse, before any work is done, if a result could not be stored under `key`."""
+def check_writable(adata: Any, key: str, tool: str, *, copy: bool) -> None:
+    """Refuse, before any work is done, if a result of `tool` could not be stored under `key`."""
     check_anndata(adata)
-    record.check_key(adata, key)
+    record.check_key(adata, key, tool)
     if adata.isbacked and (copy or adata.is_view):
         raise ValueError(
             "A result cannot be stored in a copy or a view of a backed AnnData. Pass the whole of it with "
@@ -41,8 +41,7 @@ def open_counts(
     adata: AnnData, slot: str, *, mask_var: Any = None, allow_fractional: bool = False, n_jobs: int | None = None
 ) -> Counts:
     """Open one matrix, through the genes used."""
-    if not (n_jobs is None or (isinstance(n_jobs, Integral) and (n_jobs > 0 or n_jobs == -1))):
-        raise ValueError(f"`n_jobs` must be a positive number of threads, or None for numba's; got {n_jobs!r}.")
+    check_n_jobs(n_jobs)
     matrix = slots.get(adata, slot)
     if matrix is None:
         missing = "`adata.X` is None" if slot == slots.X else f"There is no layer {slots.layer_of(slot)!r}"

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._counts import Counts
 from .._estimators import UnsuitableDataError
+from .._geometric import centred
 from .._labels import column, numbers
 from .._report import counted, some
 from .genes import ercc_mask, read_mask
@@ -88,11 +89,11 @@ def _read_amounts(adata: AnnData, name: str | None) -> np.ndarray:
     if name is None:
         return np.ones(adata.n_obs)
     if not isinstance(name, str):
-        raise TypeError("`amounts` takes the name of a column of `adata.obs`. Store the amounts there.")
+        raise ValueError("`amounts` takes the name of a column of `adata.obs`. Store the amounts there.")
     amounts = numbers(adata.obs, name)
     if (bad := ~(np.isfinite(amounts) & (amounts > 0))).any():
         raise ValueError(
             f"`obs[{name!r}]` has no positive amount of spike-in for {counted(int(bad.sum()), 'cell')} "
             f"({some(adata.obs_names[bad])}). Fill in the amounts, or remove such cells."
         )
-    return amounts / np.exp(np.log(amounts).mean())
+    return centred(amounts)

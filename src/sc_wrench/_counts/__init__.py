@@ -4,6 +4,17 @@ from ._block import Block
 from ._counts import Counts
 from ._damage import reading
 from ._divide import divide_rows
+from ._margins import detected_genes, filled_cells, gene_totals
 from ._storage import is_lazy, is_on_disk
 
-__all__ = ["Block", "Counts", "divide_rows", "is_lazy", "is_on_disk", "reading"]
+__all__ = [
+    "Block",
+    "Counts",
+    "detected_genes",
+    "divide_rows",
+    "filled_cells",
+    "gene_totals",
+    "is_lazy",
+    "is_on_disk",
+    "reading",
+]

@@ -24,10 +24,18 @@ class Block(NamedTuple):
     data: np.ndarray  # float32 or float64
     depth: np.ndarray  # float64 row totals
 
+    def row_lengths(self) -> np.ndarray:
+        """Count the genes that each row detects."""
+        return np.diff(self.indptr)
+
+    @property
+    def longest_row(self) -> int:
+        """The room that a kernel needs for any one row."""
+        return int(self.row_lengths().max())
+
     def to_scipy(self, n_genes: int) -> sp.csr_array:
         """View the block as a scipy array."""
-        arrays = self.data, self.indices.view(np.int32), self.indptr.astype(np.int32)
-        return sp.csr_array(arrays, shape=(len(self.depth), n_genes))
+        return wrap_csr(self.indptr, self.indices.view(np.int32), self.data, n_genes)
 
 
 class BadValueError(Exception):
@@ -70,6 +78,13 @@ class Checker:
             indptr, indices, data = _frozen(edges, genes[:size], values[:size])
             _inspect(indptr, indices, data, depth)
         return Block(*_frozen(indptr, indices, data, depth))
+
+
+def wrap_csr(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, n_genes: int) -> sp.csr_array:
+    """Build a matrix around arrays. `indptr` is narrowed where it can be, lest scipy widen `indices` to match it."""
+    if indptr[-1] <= np.iinfo(np.int32).max:
+        indptr = indptr.astype(np.int32)
+    return sp.csr_array((data, indices, indptr), shape=(len(indptr) - 1, n_genes))
 
 
 def as_float(values: np.ndarray) -> np.ndarray:

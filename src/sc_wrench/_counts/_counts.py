@@ -15,10 +15,10 @@ import scipy.sparse as sp
 
 from .._report import progress, some
 from .._threads import in_threads
-from ._block import BadValueError, Block, Checker
+from ._block import BadValueError, Block, Checker, wrap_csr
 from ._damage import Stores
 from ._pass import DESCRIPTION, MAX_LANES, Pass, Summary
-from ._storage import CsrReader, RawRows, is_lazy, is_on_disk, reader_for, wrap_csr
+from ._storage import CsrReader, RawRows, is_lazy, is_on_disk, reader_for
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
@@ -178,7 +178,7 @@ def _nothing(block: Block) -> None:
 
 
 def _copy(block: Block) -> RawRows:
-    return np.diff(block.indptr), block.indices.view(np.int32).copy(), block.data.copy()
+    return block.row_lengths(), block.indices.view(np.int32).copy(), block.data.copy()
 
 
 def _stack(blocks: list[RawRows], n_genes: int) -> sp.csr_array:

@@ -16,7 +16,7 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 from tqdm import tqdm
 from tqdm.dask import TqdmCallback
 
-from .._report import QUIET_SECONDS, progress
+from .._report import BAR, QUIET_SECONDS, progress
 from ._damage import UnreadableError, reading
 from ._divide import divide_rows, result_dtype
 from ._pass import DESCRIPTION, MAX_LANES, Summary
@@ -105,7 +105,7 @@ class _Graph:
         client = getattr(get, "__self__", None)
         if client is None:
             delay = max(QUIET_SECONDS - (time.monotonic() - started), 0)
-            with TqdmCallback(tqdm_class=tqdm, desc=DESCRIPTION, delay=delay, mininterval=1, leave=False):
+            with TqdmCallback(tqdm_class=tqdm, desc=DESCRIPTION, **(BAR | {"delay": delay})):
                 return reduce(Summary.extend, get(self.tasks, keys, num_workers=None if n_jobs == -1 else n_jobs))
         # The graph is large by the cells' positions and labels, about which the user can do nothing.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):

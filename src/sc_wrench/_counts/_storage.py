@@ -11,7 +11,7 @@ from anndata.abc import CSCDataset, CSRDataset
 
 from .._jit import kernel
 from .._threads import run_edges
-from ._block import CorruptMatrixError, as_float
+from ._block import CorruptMatrixError, as_float, wrap_csr
 from ._damage import reading
 
 RawRows = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -165,13 +165,6 @@ def reader_for(matrix: Any) -> Reader:
     if not sp.issparse(matrix):
         return BackedDenseReader(matrix) if is_on_disk(matrix) else DenseReader(matrix)
     return CscReader(matrix) if matrix.format == "csc" else CsrReader(matrix.tocsr())
-
-
-def wrap_csr(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, n_genes: int) -> sp.csr_array:
-    """Build a matrix around arrays. `indptr` is narrowed where it can be, lest scipy widen `indices` to match it."""
-    if indptr[-1] <= np.iinfo(np.int32).max:
-        indptr = indptr.astype(np.int32)
-    return sp.csr_array((data, indices, indptr), shape=(len(indptr) - 1, n_genes))
 
 
 def side_by_side(tiles: list[Any]) -> Any:

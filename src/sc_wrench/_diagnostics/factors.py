@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._anndata import record, slots
 from .._anndata.run import Seed, run_method
-from .._labels import Groups, numbers, read_groups
+from .._counts import filled_cells
+from .._labels import Groups, column_names, numbers, read_groups
 from .._report import info
 
 if TYPE_CHECKING:
@@ -32,17 +33,11 @@ class Judged:
     groupby: list[str]
 
 
-def stored_record(adata: AnnData, key: str) -> Any:
-    """Return the record of the factors under `key`, or None if they are not there."""
-    entry = adata.uns.get(key)
-    return entry if record.is_record(entry) and f"{key}_size_factor" in adata.obs.columns else None
-
-
 def label_columns(adata: AnnData, groupby: str | Sequence[str] | None, key: str, *, found: bool = True) -> list[str]:
     """Name the columns to group by: the caller's, else those given for the stored factors, else the groups `found`."""
     if groupby is not None:
-        return [groupby] if isinstance(groupby, str) else list(groupby)
-    if (entry := stored_record(adata, key)) is None:
+        return column_names(adata.obs, groupby, "groupby")
+    if (entry := record.stored_factors(adata, key)) is None:
         return []
     names = np.asarray(entry["params"].get("groupby", [f"{key}_group"] if found else [])).tolist()
     return names if all(name in adata.obs.columns for name in names) else []
@@ -66,14 +61,11 @@ def judged_factors(
     """Take the factors under `key` if they are of these counts, `unless` one of those methods gave them."""
     columns = label_columns(adata, groupby, key)
     groups = groups_of(adata, columns)
-    entry = stored_record(adata, key)
-    if entry is None and key != "wrench":
-        raise KeyError(f"There are no size factors under {key!r}. Call `sw.pp.size_factors(adata, key_added={key!r})`.")
-    if (
-        entry
-        and entry["params"]["method"] not in unless
-        and (layer is None or slots.of_layer(layer) == entry["counts"])
-    ):
+    if key != "wrench":
+        record.require_factors(adata, key)
+    entry = record.stored_factors(adata, key)
+    of_these_counts = entry is not None and (layer is None or slots.of_layer(layer) == entry["counts"])
+    if of_these_counts and entry["params"]["method"] not in unless:
         return Judged(entry["params"]["method"], numbers(adata.obs, f"{key}_size_factor"), groups, columns)
     info(f"    estimating size factors with method {DEFAULT!r}")
     factors = run_method(adata, counts, columns or None, DEFAULT, {}, rng)
@@ -82,6 +74,4 @@ def judged_factors(
 
 def positive_depth(counts: Counts) -> np.ndarray:
     """Return the depths, with NaN for the empty cells, which have no composition to diagnose."""
-    if not counts.depth.any():
-        raise ValueError("No cell has a count in the genes used. Check `layer` and `mask_var`.")
-    return np.where(counts.depth > 0, counts.depth, np.nan)
+    return np.where(filled_cells(counts), counts.depth, np.nan)

@@ -13,6 +13,7 @@ import pandas as pd
 
 from .._anndata import record
 from .._anndata.source import check_anndata, check_writable
+from .._labels import in_memory
 from .._report import info
 
 if TYPE_CHECKING:
@@ -31,9 +32,7 @@ class Result:
 
     def check(self, adata: AnnData, *, copy: bool) -> None:
         """Refuse, before any work is done, if the result could not be stored."""
-        check_writable(adata, self.key, copy=copy)
-        if self.key in adata.uns and adata.uns[self.key].get("tool") != self.tool:
-            raise ValueError(f"`adata.uns[{self.key!r}]` holds another kind of result. Choose another `key_added`.")
+        check_writable(adata, self.key, self.tool, copy=copy)
 
     def store(
         self,
@@ -48,7 +47,7 @@ class Result:
         adata = adata.copy() if copy else adata
         record.make_actual(adata)
         getattr(adata, f"{self.axis}m")[self.key] = pd.DataFrame(table, index=getattr(adata, f"{self.axis}_names"))
-        adata.uns[self.key] = {**record.header(), "tool": self.tool, "params": record.storable(params), **summary}
+        adata.uns[self.key] = {**record.header(self.tool), "params": record.storable(params), **summary}
         if "reading" in summary:
             info(f"    {summary['reading']}")
         info(f"    added {self.key!r} to adata.uns and adata.{self.axis}m")
@@ -58,12 +57,9 @@ class Result:
         """Return the summary, and the table, in which the column `needs` has a value to plot."""
         check_anndata(adata)
         summary, table = adata.uns.get(self.key), getattr(adata, f"{self.axis}m").get(self.key)
-        if table is None or not hasattr(summary, "get") or summary.get("tool") != self.tool:
-            raise KeyError(
-                f"There is no result to plot under {self.key!r}. Call `sw.tl.{self.tool}(adata)` first; if it was "
-                "given a `key_added`, pass that as `key`."
-            )
-        table = table if isinstance(table, pd.DataFrame) else table.to_memory()
+        if table is None or record.tool_of(summary) != self.tool:
+            raise record.missing(self.key, self.tool)
+        table = in_memory(table)
         if table[needs].isna().all():
             kind = "cell" if self.axis == "obs" else "gene"
             raise ValueError(f"No {kind} has a value of {needs!r} to plot. Check the filters applied to the {kind}s.")

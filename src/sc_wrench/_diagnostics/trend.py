@@ -16,11 +16,6 @@ NORMAL_QUANTILE = float(ndtri((1 + CONFIDENCE) / 2))
 ROUNDING = 1e-9  # logarithms that differ by less are one value
 
 
-def centred(factors: np.ndarray) -> np.ndarray:
-    """Scale to a geometric mean of 1, passing over NaN."""
-    return factors / np.exp(np.nanmean(np.log(factors)))
-
-
 def correlation(x: np.ndarray, y: np.ndarray) -> float:
     """Find Pearson's r over the pairs without NaN. It is NaN if either side is constant."""
     xx, xy, yy = _covariances(x, y)

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from .._counts import filled_cells
+from .._geometric import geometric_mean
 from .._labels import Groups
 from .._report import counted
 from ._estimate import UnsuitableDataError
@@ -43,11 +45,11 @@ def fit(
     given = groups or Groups.one(counts.n_cells)
     if method.self_sufficient:
         estimate = method.estimator(counts, groups, rng, **options)
-        filled = _filled_cells(counts)
+        filled = filled_cells(counts)
         given = estimated = estimate.found_groups or given
         size = estimate.size[filled]
     else:
-        filled = _filled_cells(counts)
+        filled = filled_cells(counts)
         estimated = given if filled.all() else given.take(filled)
         estimate = method.estimator(counts.take(filled), estimated, rng, **options)
         size = estimate.size
@@ -57,7 +59,7 @@ def fit(
             f"({counts.take(filled).name_cells(bad)}), as these counts are too sparse for it. Use `method='robust'`."
         )
 
-    typical_depth = float(np.exp(np.log(counts.depth[filled]).mean()))
+    typical_depth = geometric_mean(counts.depth[filled])
     log_composition = np.zeros(counts.n_cells)
     log_ratio = np.log(size / counts.depth[filled])
     log_composition[filled] = log_ratio - log_ratio.mean()
@@ -83,10 +85,3 @@ def _refuse_unreachable(counts: Counts, groups: Groups | None, method: Method) -
             f"`groupby` gives {len(groups):,} groups; the limit with {counted(counts.n_genes, 'gene')} is {most:,}. "
             "Use coarser labels, or none."
         )
-
-
-def _filled_cells(counts: Counts) -> np.ndarray:
-    filled = counts.depth > 0
-    if not filled.any():
-        raise ValueError("No cell has a count in the genes used. Check `layer` and `mask_var`.")
-    return filled

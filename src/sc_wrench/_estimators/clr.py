@@ -9,7 +9,8 @@ import numpy as np
 
 from .._jit import kernel
 from ._estimate import Estimate
-from ._ratios import check_pseudocount, log_count, log_table, zero_free_reference
+from ._logs import check_pseudocount, log_count, log_table
+from ._ratios import zero_free_reference
 
 if TYPE_CHECKING:
     from .._counts import Block, Counts

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._jit import kernel
-from ._estimate import Estimate
-from ._ratios import median, order_statistics, require_genes, row_buffer
+from ._estimate import Estimate, require_genes
+from ._order import median, order_statistics
 
 if TYPE_CHECKING:
     from .._counts import Block, Counts
@@ -65,8 +65,8 @@ def _sorted_rows(block: Block) -> np.ndarray:
 
 def _sums_to_quantile(block: Block, quantile: float) -> np.ndarray:
     sums = np.empty(len(block.depth))
-    _sum_rows(block.indptr, block.data, quantile, row_buffer(block), sums)
-    return np.column_stack([sums, np.diff(block.indptr)])
+    _sum_rows(block.indptr, block.data, quantile, np.empty(block.longest_row), sums)
+    return np.column_stack([sums, block.row_lengths()])
 
 
 @kernel

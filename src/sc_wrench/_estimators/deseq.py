@@ -9,15 +9,9 @@ import numpy as np
 
 from .._jit import kernel
 from ._estimate import Estimate
-from ._ratios import (
-    check_pseudocount,
-    log_count,
-    log_table,
-    mean_logs,
-    median_ratios,
-    order_statistics,
-    zero_free_reference,
-)
+from ._logs import check_pseudocount, log_count, log_table, mean_logs
+from ._order import order_statistics
+from ._ratios import median_ratios, zero_free_reference
 
 if TYPE_CHECKING:
     from .._counts import Block, Counts

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._counts import detected_genes
 from .._jit import kernel
 from .._report import counted, some
 from .._threads import in_threads
-from ._estimate import Estimate, UnsuitableDataError
-from ._ratios import MIN_GENES, median, order_statistics, require_genes
+from ._estimate import MIN_GENES, Estimate, UnsuitableDataError, require_genes
+from ._order import median, order_statistics
 
 if TYPE_CHECKING:
     from .._counts import Counts
@@ -41,7 +42,7 @@ def estimate(counts: Counts, groups: Groups, rng: np.random.Generator, *, min_me
             "Merge small groups, or use `method='robust'`."
         )
     clusters, loaded = _clusters(groups), counts.load()
-    require_genes(counts, loaded.map(lambda block: np.diff(block.indptr)), "pooling")
+    require_genes(counts, detected_genes(loaded), "pooling")
     solve = partial(_deconvolve, loaded, counts.depth, min_mean)
     solved, profiles = zip(*in_threads(solve, clusters, counts.n_jobs), strict=True)
     reference = max(profiles, key=np.count_nonzero)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ._estimate import Estimate
-from ._ratios import mean_logs, median_ratios
+from ._logs import mean_logs
+from ._ratios import median_ratios
 
 if TYPE_CHECKING:
     import numpy as np

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._counts import gene_totals
 from .._jit import kernel
-from ._estimate import Estimate
-from ._ratios import order_statistics, require_genes, row_buffer
+from .._labels import Groups
+from ._estimate import Estimate, require_genes
+from ._order import order_statistics
 
 if TYPE_CHECKING:
     from .._counts import Block, Counts
-    from .._labels import Groups
 
 RATIO_TRIM = 0.3
 ABUNDANCE_TRIM = 0.05
@@ -23,7 +24,7 @@ REMEMBERED = 32  # pairs of counts below this have their logarithms taken once i
 
 def estimate(counts: Counts, groups: Groups, rng: np.random.Generator) -> Estimate:
     """Average each cell's log ratios to one reference cell, by precision, without the extreme genes."""
-    reference = counts.take(np.array([_reference_cell(counts)])).sum(_add_counts, (counts.n_genes,))
+    reference = gene_totals(counts.take(np.array([_reference_cell(counts)])), Groups.one(1))[0]
     log2_factor, n_shared = counts.map(partial(_trimmed_means, reference=reference)).T
     require_genes(counts, n_shared, "tmm", "genes shared with its reference cell")
     return Estimate(counts.depth * 2**log2_factor)
@@ -31,33 +32,23 @@ def estimate(counts: Counts, groups: Groups, rng: np.random.Generator) -> Estima
 
 def _reference_cell(counts: Counts) -> int:
     """Pick the cell whose upper quartile is most typical or, where most are zero, the largest sum of square roots."""
-    n_detected = int(np.count_nonzero(counts.sum(_add_counts, (counts.n_genes,))))
+    n_detected = int(np.count_nonzero(gene_totals(counts, Groups.one(counts.n_cells))))
     quartile, roots = counts.map(partial(_quartiles_and_roots, n_detected=n_detected)).T
     share = quartile / counts.depth
     return int(np.argmin(np.abs(share - share.mean())) if np.median(share) > 0 else np.argmax(roots))
 
 
-def _add_counts(block: Block, total: np.ndarray) -> None:
-    _add_by_gene(block.indices, block.data, total)
-
-
 def _quartiles_and_roots(block: Block, n_detected: int) -> np.ndarray:
     result = np.empty((len(block.depth), 2))
-    _describe_rows(block.indptr, block.data, n_detected, row_buffer(block), result)
+    _describe_rows(block.indptr, block.data, n_detected, np.empty(block.longest_row), result)
     return result
 
 
 def _trimmed_means(block: Block, reference: np.ndarray) -> np.ndarray:
     result = np.empty((len(block.depth), 2))
-    scratch = np.empty((4, len(row_buffer(block)))), np.empty((REMEMBERED**2, 4))
+    scratch = np.empty((4, block.longest_row)), np.empty((REMEMBERED**2, 4))
     _trim_rows(*block, reference, reference.sum(), *scratch, result)
     return result
-
-
-@kernel
-def _add_by_gene(indices: np.ndarray, data: np.ndarray, total: np.ndarray) -> None:
-    for k in range(len(data)):
-        total[indices[k]] += data[k]
 
 
 @kernel

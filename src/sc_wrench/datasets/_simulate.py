@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._geometric import centred
 from ._sequence import sequence
 
 if TYPE_CHECKING:
@@ -120,8 +121,8 @@ def simulate(
     names = pd.Index([f"group_{g}" for g in range(len(shares))])
     obs = {
         "group": pd.Categorical.from_codes(codes, names),
-        "true_size_factor": _centred(reads / (endogenous + spike_ins.sum())),
-        "true_composition_factor": _centred(1 / endogenous),
+        "true_size_factor": centred(reads / (endogenous + spike_ins.sum())),
+        "true_composition_factor": centred(1 / endogenous),
     }
     genes = [f"gene_{i}" for i in range(n_genes)] + [f"ERCC-{i + 1:05}" for i in range(n_spike_ins)]
     var = pd.DataFrame({"is_spike": np.arange(len(genes)) >= n_genes, "true_proportion": control}, index=genes)
@@ -134,7 +135,3 @@ def _interleave(shares: np.ndarray, n_cells: int) -> np.ndarray:
     sizes = np.diff(np.rint(np.cumsum(shares) / shares.sum() * n_cells).astype(int), prepend=0)
     place = np.concatenate([np.arange(size) / max(size, 1) for size in sizes])
     return np.repeat(np.arange(len(sizes)), sizes)[np.argsort(place, kind="stable")]
-
-
-def _centred(factors: np.ndarray) -> np.ndarray:
-    return factors / np.exp(np.log(factors).mean())

@@ -11,7 +11,7 @@ from anndata import AnnData
 
 from .._anndata import record
 from .._anndata.source import check_anndata, recorded_counts
-from .._labels import column
+from .._labels import column, in_memory
 from .._report import counted, some, warn
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ def deseq_dataset(
     dense = counts.take(kept).map(partial(_whole_counts, n_genes=adata.n_vars))
     if not kept.all():
         warn(f"Leaving out {counted((~kept).sum(), 'sample')} without counts ({counts.name_cells(~kept)}).")
-    samples = AnnData(dense, obs=_in_memory(adata.obs)[kept].copy(), var=_in_memory(adata.var).copy())
+    samples = AnnData(dense, obs=in_memory(adata.obs)[kept].copy(), var=in_memory(adata.var).copy())
     for name in samples.obs.select_dtypes("category"):
         samples.obs[name] = samples.obs[name].cat.remove_unused_categories()
     samples.obs["size_factors"] = factors[kept]
@@ -104,8 +104,7 @@ def _check(adata: AnnData, key: str, options: dict[str, Any]) -> None:
             f"{some(overruled)} would have no effect, since the size factors are fixed. Choose them with `method` and "
             "`mask_var` of `sw.pp.size_factors`."
         )
-    if not record.is_record(adata.uns.get(key)):
-        raise KeyError(f"There are no size factors under {key!r}. Call `sw.pp.size_factors` on these samples first.")
+    record.require_factors(adata, key)
     if adata.n_obs * adata.n_vars > MAX_ENTRIES:
         raise ValueError(
             f"PyDESeq2 needs dense counts, and {adata.n_obs:,} × {adata.n_vars:,} is over the limit of "
@@ -121,7 +120,3 @@ def _check(adata: AnnData, key: str, options: dict[str, Any]) -> None:
 
 def _whole_counts(block: Block, n_genes: int) -> np.ndarray:
     return np.rint(block.to_scipy(n_genes).toarray()).astype(np.int64)
-
-
-def _in_memory(frame: Any) -> pd.DataFrame:
-    return frame if isinstance(frame, pd.DataFrame) else frame.to_memory()

@@ -8,7 +8,8 @@ import numpy as np
 
 from .._anndata.source import check_anndata
 from .._diagnostics.results import Result
-from .._diagnostics.trend import NORMAL_QUANTILE, centred, correlation
+from .._diagnostics.trend import NORMAL_QUANTILE, correlation
+from .._geometric import centred
 from .._labels import numbers
 from .._report import counted, some, warn
 from ._axes import GREY, INK, SMALL, baseline, label, log_scale, note, shortened, signed, span

@@ -1,4 +1,4 @@
-"""The look of the diagnostic plots: labels, logarithmic scales, notes and captions."""
+"""The look of the plots: labels, logarithmic scales, notes and captions."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ._canvas import literal
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-INK, GREY = "#222222", "#8c8c8c"
+INK, DARK_GREY, GREY = "#222222", "#595959", "#8c8c8c"
 SMALL, NORMAL, LARGE = 8.0, 9.0, 10.0  # fixed, since scanpy's settings would crowd panels this size
 DEPTH_LABEL = "Depth (counts)"
 FACTOR_LABEL = "Composition factor (fold)"
@@ -24,11 +24,11 @@ FEWEST_TICKS = 4
 LONGEST_LABEL = 36
 
 
-def label(ax: Axes, x: str = "", y: str = "", title: str = "") -> None:
+def label(ax: Axes, x: str = "", y: str = "", title: str = "", pad: float | None = None) -> None:
     """Name the axes and the panel, and take away all frame that carries nothing."""
     ax.set_xlabel(literal(x), fontsize=NORMAL)
     ax.set_ylabel(literal(y), fontsize=NORMAL)
-    ax.set_title(literal(title), fontsize=LARGE, loc="left", fontweight="bold")
+    ax.set_title(literal(title), fontsize=LARGE, loc="left", fontweight="bold", pad=pad)
     ax.spines[["top", "right"]].set_visible(False)
     ax.tick_params(labelsize=SMALL, length=3)
     ax.grid(False)
@@ -78,10 +78,10 @@ def signed(value: float) -> str:
     return f"{value:z.2f}".replace("-", "−") if np.isfinite(value) else "n/a"
 
 
-def shortened(name: str) -> str:
+def shortened(name: str, longest: int = LONGEST_LABEL) -> str:
     """Cut the middle out of a name that would leave no room for the plot."""
-    half = LONGEST_LABEL // 2
-    return name if len(name) <= LONGEST_LABEL else f"{name[:half]}…{name[1 - half :]}"
+    half = longest // 2
+    return name if len(name) <= longest else f"{name[:half]}…{name[1 - half :]}"
 
 
 def _round_ticks(low: float, high: float) -> ticker.Locator:

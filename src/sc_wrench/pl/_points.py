@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._geometric import geometric_mean
 from ._axes import INK
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ def cloud(
 def trend_line(ax: Axes, x: np.ndarray, y: np.ndarray, slope: float) -> None:
     """Draw a least-squares line on logarithmic axes. It passes through the geometric means."""
     ends = np.array([np.nanmin(x), np.nanmax(x)])
-    middle_x, middle_y = (np.exp(np.nanmean(np.log(values))) for values in (x, y))
+    middle_x, middle_y = geometric_mean(x), geometric_mean(y)
     ax.plot(ends, middle_y * (ends / middle_x) ** slope, color=INK, linewidth=1.4)
 
 

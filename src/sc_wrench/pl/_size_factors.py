@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._anndata.genes import only_variable_genes
+from .._anndata.record import require_factors
 from .._anndata.source import check_anndata, recorded_counts
-from .._diagnostics.factors import groups_of, label_columns, stored_record
-from .._diagnostics.passes import detection_rate
+from .._counts import detected_genes
+from .._diagnostics.factors import groups_of, label_columns
 from .._diagnostics.trend import correlation
-from .._labels import column, numbers
+from .._labels import numbers
 from ._axes import DEPTH_LABEL, FACTOR_LABEL, INK, baseline, excuse, label, log_scale, note, signed, span
 from ._canvas import finish
 from ._groups import group_colors, label_rows, rows_by, with_group_rows
@@ -61,11 +63,7 @@ def size_factors(
     >>> by_group, by_depth, by_detection = sw.pl.size_factors(adata, show=False)
     """
     check_anndata(adata)
-    if stored_record(adata, key) is None:
-        raise KeyError(
-            f"There are no size factors under {key!r}. Call `sw.pp.size_factors(adata)` or `sw.pp.normalize(adata)` "
-            "first; if it was given a `key_added`, pass that as `key`."
-        )
+    require_factors(adata, key)
     depth = numbers(adata.obs, f"{key}_depth")
     cells = np.flatnonzero(depth > 0)
     if not len(cells):
@@ -116,7 +114,6 @@ def _against(
 
 def _percent_detected(adata: AnnData, key: str, cells: np.ndarray) -> tuple[np.ndarray, int]:
     """Count among the genes that are left, even if only the highly variable ones are: nothing is estimated here."""
-    cut_down = "highly_variable" in adata.var.columns and column(adata.var, "highly_variable", "var").eq(True).all()
-    counts = recorded_counts(adata, None, key, mask_var="highly_variable" if cut_down else None)
-    rate = detection_rate(counts.take(cells))
+    counts = recorded_counts(adata, None, key, mask_var="highly_variable" if only_variable_genes(adata) else None)
+    rate = detected_genes(counts.take(cells)) / counts.n_genes
     return np.where(rate > 0, 100 * rate, np.nan), counts.n_genes

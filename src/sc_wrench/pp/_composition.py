@@ -9,7 +9,7 @@ import pandas as pd
 from anndata import AnnData
 from anndata.utils import make_index_unique
 
-from .._labels import column, read_groups
+from .._labels import column, column_names, read_groups
 from .._report import counted, info, some, warn
 from ..regression._ranks import read_rank, warn_if_reversed
 
@@ -59,10 +59,10 @@ def composition(adata: AnnData, sample_key: str | Sequence[str], levels: str | S
     """
     if not isinstance(adata, AnnData):
         raise TypeError(f"Expected an AnnData, got {type(adata).__name__}. For a table, pass `AnnData(obs=table)`.")
-    levels = [levels] if isinstance(levels, str) else list(dict.fromkeys(levels))
+    levels = column_names(adata.obs, levels, "levels")
     if not levels or not adata.n_obs:
         raise ValueError("There is nothing to count. Pass cells, and at least one column of `adata.obs` as `levels`.")
-    samples = read_groups(adata.obs, sample_key)
+    samples = read_groups(adata.obs, sample_key, "sample_key")
     types, var = _cell_types({level: column(adata.obs, level) for level in levels})
     if len(samples) * len(var) > MAX_ENTRIES:
         raise ValueError(

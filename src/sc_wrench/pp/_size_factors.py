@@ -11,6 +11,7 @@ from .._anndata import record, slots
 from .._anndata.run import Seed, run_method
 from .._anndata.source import check_writable, open_counts
 from .._estimators import Factors, method_named
+from .._labels import column_names
 from .._report import counted, info, warn
 
 if TYPE_CHECKING:
@@ -105,7 +106,7 @@ class Request:
 
     def open(self, adata: AnnData, *, copy: bool) -> tuple[AnnData, Counts]:
         """Return the AnnData to write to, and its counts."""
-        check_writable(adata, self.key, copy=copy)
+        check_writable(adata, self.key, record.SIZE_FACTORS, copy=copy)
         info(f"computing size factors with method {method_named(self.method).name!r}")
         adata = adata.copy() if copy else adata
         slot = slots.of_layer(self.layer)
@@ -133,7 +134,7 @@ class Request:
         method = method_named(self.method)
         params = {
             "method": method.name,
-            "groupby": [self.groupby] if isinstance(self.groupby, str) else self.groupby,
+            "groupby": column_names(adata.obs, self.groupby, "groupby") or None,
             "explicit_genes": self.mask_var is not None,
             "allow_fractional": self.allow_fractional,
             "rng": self.rng if isinstance(self.rng, Integral) else None,

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
+from .._threads import check_n_jobs
 from ._cross_validation import error_curve, make_folds
 from ._penalties import Penalty, PenaltyName, choose_penalty
 from ._problem import Problem, RelativeShiftPath, merged_groups, warn_unless_converged
@@ -215,6 +216,7 @@ class RelativeShiftCV(_RelativeShiftBase):
 
     def fit(self, X: Matrix, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Choose alpha and fit. `groups` labels the samples that must share a fold, such as those of one donor."""
+        check_n_jobs(self.n_jobs)
         samples, outcome, penalty = self._read(X, y)
         problem = Problem(samples, outcome, penalty)
         curve = error_curve(

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, get_args
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, cast, get_args
 
 import numpy as np
 
-from ._active_set import es_dual_norm, solve_es, solve_l1
-from ._newton import group_dual_norm, solve_groups
+from .._report import some
+from ._es import es_dual_norm, solve_es
+from ._group_weights import group_dual_norm
+from ._l1 import solve_l1
+from ._newton import solve_groups
 from ._vectors import Floats, Solution
 
 if TYPE_CHECKING:
@@ -29,12 +32,11 @@ class Penalty(NamedTuple):
     degree: int = 1  # of homogeneity; strengths span this many times the decades
 
 
-def choose_penalty(name: PenaltyName | None, tree: Tree | None) -> Penalty:
-    """Return the penalty of that name; by default `cl2` with a tree and `es` without."""
-    if name is None:
-        name = "es" if tree is None else "cl2"
+def choose_penalty(given: PenaltyName | None, tree: Tree | None) -> Penalty:
+    """Return the penalty of that name, in any letter case; by default `cl2` with a tree and `es` without."""
+    name = cast("PenaltyName", ("es" if tree is None else "cl2") if given is None else str(given).lower())
     if name not in get_args(PenaltyName):
-        raise ValueError(f"Unknown penalty {name!r}. Choose one of {', '.join(map(repr, get_args(PenaltyName)))}.")
+        raise ValueError(f"There is no penalty {given!r}. Choose one of {some(get_args(PenaltyName))}.")
     if name == "es":
         return Penalty(name, None, _es_greatest_strength, solve_es)
     if name == "ridge":

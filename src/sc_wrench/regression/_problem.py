@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass
 from functools import cache, cached_property
 from numbers import Integral
@@ -13,6 +12,7 @@ from scipy.linalg.lapack import dpstrf
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import ThreadpoolController
 
+from .._report import warn
 from ._tree import sum_downward, sum_upward
 from ._vectors import Floats, Integers, Solution
 
@@ -68,11 +68,10 @@ def merged_groups(coef: Floats) -> Integers:
 def warn_unless_converged(converged: NDArray[np.bool_]) -> None:
     """Tell the caller of a public function about fits that stopped short."""
     if not converged.all():
-        warnings.warn(
+        warn(
             f"{np.sum(~converged)} of {converged.size} fits did not converge: the duality gap is above `tol` times the "
             "objective. Raise `max_iter`, `tol` or the smallest alpha.",
             ConvergenceWarning,
-            stacklevel=3,
         )
 
 

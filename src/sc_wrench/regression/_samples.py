@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from .._report import counted
 from ._tree import Tree
 from ._vectors import Floats, Integers
 
@@ -79,7 +80,7 @@ def read_samples(X: Matrix, covariates: Integers) -> Samples:
     if not totals.all():
         empty = np.flatnonzero(totals == 0)
         raise ValueError(
-            f"{len(empty)} sample(s) are empty, the first in row {empty[0]}, and have no proportions. Drop them."
+            f"X has {counted(len(empty), 'empty sample')}, the first in row {empty[0]}, with no proportions. Drop them."
         )
     return Samples(parts / totals[:, None], adjusted_for)
 

@@ -58,7 +58,9 @@ def read_study(adata: AnnData, outcome: str, covariates: list[str], groups: str 
     used = variables.iloc[rows]
     if used[outcome].nunique() == 1:
         raise ValueError(f"The outcome `obs[{outcome!r}]` is the same in every sample. Choose one that varies.")
-    codes = None if groups is None else read_groups(column(adata.obs, groups).iloc[rows].to_frame(), groups).codes
+    codes = (
+        None if groups is None else read_groups(column(adata.obs, groups).iloc[rows].to_frame(), groups, "groups").codes
+    )
     encoded = _encode(used[covariates])
     if left_out:
         warn(f"Leaving out {left_out}.")

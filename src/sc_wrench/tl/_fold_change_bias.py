@@ -9,8 +9,8 @@ import pandas as pd
 
 from .._anndata.run import Seed, run_method
 from .._anndata.source import recorded_counts
+from .._counts import gene_totals
 from .._diagnostics.factors import DEFAULT, groups_of, label_columns
-from .._diagnostics.passes import group_sums
 from .._diagnostics.results import Result
 from .._diagnostics.trend import NORMAL_QUANTILE
 from .._estimators import fit, method_named
@@ -88,7 +88,7 @@ def fold_change_bias(
         groups = run_method(adata, counts, None, DEFAULT, {}, rng).found_groups or groups
     cells, pair = _pair(groups, group, reference)
     counts = counts.take(cells)
-    sums = group_sums(counts, pair)
+    sums = gene_totals(counts, pair)
     totals = sums.sum(axis=1)
     if not totals.all():
         raise ValueError(f"Group {some(pair.names[totals == 0])} has no count in the genes used. Choose another.")

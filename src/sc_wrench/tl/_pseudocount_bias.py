@@ -10,11 +10,12 @@ import pandas as pd
 
 from .._anndata.run import Seed, run_method
 from .._anndata.source import recorded_counts
+from .._counts import detected_genes
 from .._diagnostics.factors import judged_factors, positive_depth
-from .._diagnostics.passes import detection_rate
 from .._diagnostics.pseudocounts import RIVALS, column_name, percent
 from .._diagnostics.results import Result
-from .._diagnostics.trend import centred, correlation, slope
+from .._diagnostics.trend import correlation, slope
+from .._geometric import centred
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -76,7 +77,7 @@ def pseudocount_bias(
     added = _read_pseudocounts(pseudocounts)
     counts = recorded_counts(adata, layer, key, mask_var=mask_var, allow_fractional=allow_fractional, n_jobs=n_jobs)
     judged = judged_factors(adata, counts, None, layer=layer, key=key, rng=rng, unless=RIVALS)
-    zero_share = 1 - detection_rate(counts)
+    zero_share = 1 - detected_genes(counts) / counts.n_genes
     depth = positive_depth(counts)
     cells = {"depth": depth, "zero_share": zero_share, "composition_factor": centred(judged.size / depth)}
 

@@ -11,7 +11,7 @@ import pandas as pd
 from .. import regression
 from .._anndata import record
 from .._anndata.source import check_anndata
-from .._labels import column
+from .._labels import Groups, column, column_names
 from .._report import counted, info, progress
 from ..regression._study import Study, read_study
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
     from anndata import AnnData
 
+    from .._anndata.run import Seed
     from ..regression import RelativeShiftCV, Tree
     from ..regression._penalties import PenaltyName
 
@@ -35,7 +36,8 @@ def relative_shift(
     n_folds: int = 5,
     layer: str | None = None,
     key_added: str = "relative_shift",
-    rng: int | np.random.Generator | None = 0,
+    rng: Seed = 0,
+    n_jobs: int | None = None,
     copy: bool = False,
 ) -> AnnData | None:
     """Predict an outcome from the proportions of cell types or taxa, and find which of them act as one.
@@ -66,12 +68,12 @@ def relative_shift(
         The key in `.uns`, and the prefix of the new columns.
     rng
         The seed that assigns the folds.
-    copy
-        Whether to return a modified copy.
+    n_jobs, copy
+        As in :func:`~sc_wrench.pp.size_factors`.
 
     Returns
     -------
-    With `copy`, the copy; otherwise None. Sets:
+    The copy if `copy=True`, else None. Stores:
 
     ``var["relative_shift_coef"]``
         The coefficients. Moving a share d from part k to part j changes the outcome by d times (j's minus k's).
@@ -95,15 +97,18 @@ def relative_shift(
     1.0
     """
     check_anndata(adata)
-    record.check_key(adata, key_added)
-    ranks, adjusted_for = _names(tree, "tree", "var"), _names(covariates, "covariates", "obs")
+    record.check_key(adata, key_added, "relative_shift")
+    ranks, adjusted_for = (
+        column_names(adata.var, tree, "tree", "var"),
+        column_names(adata.obs, covariates, "covariates"),
+    )
     hierarchy = regression.Tree.from_ranks(
         pd.DataFrame({rank: column(adata.var, rank, "var").array for rank in ranks}, index=adata.var_names)
     )
     study = read_study(adata, outcome, adjusted_for, groups, layer)
     seed = int(np.random.default_rng(rng).integers(2**31))
     model, fold, prediction, baseline, converged = _fit_and_test(
-        study, penalty, hierarchy if ranks else None, n_folds, seed
+        study, penalty, hierarchy if ranks else None, n_folds, seed, n_jobs
     )
 
     error, baseline_error = (float(np.mean((study.outcome - values) ** 2)) for values in (prediction, baseline))
@@ -121,8 +126,8 @@ def relative_shift(
     predictions, folds = np.full(adata.n_obs, np.nan), np.full(adata.n_obs, -1)
     predictions[study.rows], folds[study.rows] = prediction, fold
     adata.obs[f"{key_added}_prediction"] = predictions
-    adata.obs[f"{key_added}_fold"] = pd.Categorical.from_codes(folds, _numbered(n_folds))
-    adata.uns[key_added] = record.header() | {
+    adata.obs[f"{key_added}_fold"] = pd.Categorical.from_codes(folds, Groups.numbered(fold).names)
+    adata.uns[key_added] = record.header("relative_shift") | {
         "params": record.storable(params | {"tree": ranks or None, "covariates": adjusted_for or None}),
         "alpha": model.alpha_,
         "intercept": model.intercept_,
@@ -141,15 +146,8 @@ def relative_shift(
     return adata if copy else None
 
 
-def _names(columns: str | Sequence[str] | None, argument: str, where: str) -> list[str]:
-    names = [] if columns is None else [columns] if isinstance(columns, str) else columns
-    if not np.iterable(names) or not all(isinstance(name, str) for name in names):
-        raise TypeError(f"`{argument}` takes names of columns of `adata.{where}`. Store the values there.")
-    return list(dict.fromkeys(names))
-
-
 def _fit_and_test(
-    study: Study, penalty: PenaltyName | None, tree: Tree | None, n_folds: int, seed: int
+    study: Study, penalty: PenaltyName | None, tree: Tree | None, n_folds: int, seed: int, n_jobs: int | None
 ) -> tuple[RelativeShiftCV, np.ndarray, np.ndarray, np.ndarray, bool]:
     """Return the fit to all samples; each one's fold and predictions, with and without the parts; and convergence."""
     from ..regression._cross_validation import make_folds  # scikit-learn takes a second to import
@@ -166,7 +164,9 @@ def _fit_and_test(
     def fit(rows: np.ndarray) -> RelativeShiftCV:
         covariates = range(study.parts.shape[1], X.shape[1])
         cv = min(n_folds, len(np.unique(units[rows])))
-        model = regression.RelativeShiftCV(penalty, tree=tree, covariates=covariates, cv=cv, random_state=seed)
+        model = regression.RelativeShiftCV(
+            penalty, tree=tree, covariates=covariates, cv=cv, random_state=seed, n_jobs=n_jobs
+        )
         return model.fit(X[rows], y[rows], units[rows])
 
     started = time.monotonic()
@@ -193,8 +193,4 @@ def _group_table(model: RelativeShiftCV, tree: Tree, shares: np.ndarray) -> pd.D
         "share": np.bincount(labels, shares),
         "within": tree.names[tree.common_ancestors(labels)],
     }
-    return pd.DataFrame(table, index=_numbered(len(sizes)))
-
-
-def _numbered(count: int) -> pd.Index:
-    return pd.Index([str(number) for number in range(count)], dtype=object)
+    return pd.DataFrame(table, index=Groups.numbered(labels).names)

@@ -12,7 +12,7 @@ from .._anndata.spike_ins import read_spike_ins
 from .._diagnostics.factors import judged_factors, positive_depth
 from .._diagnostics.results import Result
 from .._diagnostics.spike_in_trend import overall, reading, trends
-from .._diagnostics.trend import centred
+from .._geometric import centred
 from .._report import counted, warn
 
 if TYPE_CHECKING:

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..._jit import kernel
-from .._ratios import log_count, log_table, order_statistics, require_genes
+from .._estimate import require_genes
+from .._logs import log_count, log_table
+from .._order import order_statistics
 from ._exp import exp
 from ._model import Model, fit_model
 
@@ -41,7 +43,7 @@ class LeaveOneOut:
 
     def ratios(self, block: Block, log_depth: np.ndarray) -> np.ndarray:
         """Return the ratio of each of the block's counts, or 0 where it has none."""
-        ratios, scratch = np.empty(len(block.data)), np.empty((3, np.diff(block.indptr).max()))
+        ratios, scratch = np.empty(len(block.data)), np.empty((3, block.longest_row))
         _fill_ratios(*block[:3], log_depth, log_table(0.0), self.table, scratch, ratios)
         return ratios
 

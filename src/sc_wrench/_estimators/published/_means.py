@@ -9,7 +9,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from ..._jit import kernel
-from .._ratios import log_count, log_table
+from .._logs import log_count, log_table
 from ._exp import exp
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def weighted_means(
 def _sum_block(
     table: np.ndarray, formula: Formula, block: Block, log_depth: np.ndarray, spread: np.ndarray
 ) -> np.ndarray:
-    scratch, sums = np.empty((table.shape[1], np.diff(block.indptr).max())), np.empty(len(spread))
+    scratch, sums = np.empty((table.shape[1], block.longest_row)), np.empty(len(spread))
     _sum_rows(*block[:3], log_depth, spread, log_table(0.0), table, *formula, scratch, sums)
     return sums
 

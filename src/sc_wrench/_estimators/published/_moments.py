@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..._jit import kernel
-from .._ratios import log_count, log_table
+from .._logs import log_count, log_table
 
 if TYPE_CHECKING:
     from ..._counts import Block, Counts

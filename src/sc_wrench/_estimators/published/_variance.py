@@ -9,8 +9,7 @@ from scipy.optimize import brentq
 from scipy.special import digamma, polygamma
 
 from ..._report import counted
-from .._estimate import UnsuitableDataError
-from .._ratios import MIN_GENES
+from .._estimate import MIN_GENES, UnsuitableDataError
 from ._trend import gamma_trend
 
 if TYPE_CHECKING:

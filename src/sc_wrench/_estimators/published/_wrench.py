@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from ..._counts import detected_genes, filled_cells
 from ..._labels import Groups
 from ..._report import counted, warn
-from .._estimate import Estimate, UnsuitableDataError
-from .._ratios import MIN_GENES
+from .._estimate import MIN_GENES, Estimate, UnsuitableDataError
 from ._means import Formula, Genes, weighted_means
 from ._model import fit_model
 
 if TYPE_CHECKING:
-    from ..._counts import Block, Counts
+    from ..._counts import Counts
 
 
 def estimate(
@@ -38,9 +38,8 @@ def estimate(
         if value not in (True, False):
             raise ValueError(f"`{name}` must be True or False; got {value!r}.")
 
-    n_detected = counts.map(_count_genes)
-    if not n_detected.any():
-        return Estimate(counts.depth)  # which the runner refuses, as for every method
+    n_detected = detected_genes(counts)
+    filled = filled_cells(counts)
     solid = n_detected >= MIN_GENES
     if not solid.any():
         raise UnsuitableDataError(
@@ -55,7 +54,7 @@ def estimate(
     if detrend:
         logs = _detrended(logs, np.log(counts.depth[solid]), kept)
 
-    if (thin := ~solid & (n_detected > 0)).any():
+    if (thin := ~solid & filled).any():
         warn(
             f"{counted(int(thin.sum()), 'cell')} ({counts.name_cells(thin)}) had fewer than {MIN_GENES} detected "
             f"genes, too few for method {method!r}. Such cells take no part in the fit, and get their group's mean "
@@ -69,10 +68,6 @@ def estimate(
 
 
 w0, w1, w2, w3 = partial(estimate, "w0"), partial(estimate, "w1"), partial(estimate, "w2"), partial(estimate, "w3")
-
-
-def _count_genes(block: Block) -> np.ndarray:
-    return np.diff(block.indptr)
 
 
 def _weighted_mean_ratios(

@@ -6,7 +6,6 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from ..._labels import Groups
 from ..._report import some, warn
@@ -37,7 +36,7 @@ def estimate(counts: Counts, groups: Groups | None, rng: np.random.Generator) ->
         model = fit_model(sample, members, clusters.blur)
         codes, size = counts.map(partial(_assign_and_apply, clusters=clusters, model=model)).T
         fitted, codes = np.unique(codes.astype(np.int64), return_inverse=True)
-        groups = _numbered(codes)
+        groups = Groups.numbered(codes)
 
     offsets = model.offsets
     if (apart := offsets.shares_no_genes[fitted]).any():
@@ -50,15 +49,11 @@ def estimate(counts: Counts, groups: Groups | None, rng: np.random.Generator) ->
     return Estimate(size, per_group=table, found_groups=None if labelled else groups)
 
 
-def _numbered(codes: np.ndarray) -> Groups:
-    return Groups(codes, pd.Index([str(number) for number in range(codes.max() + 1)], dtype=object))
-
-
 def _too_few_to_cluster(counts: Counts) -> Groups | None:
     """Give each of a handful of samples its own group, since they cannot show what is noise and what is structure."""
     if counts.n_cells > SAMPLE_CELLS_PER_GROUP or np.count_nonzero(counts.depth) > HANDFUL:
         return None
-    return _numbered(np.maximum(np.cumsum(counts.depth > 0) - 1, 0))
+    return Groups.numbered(np.maximum(np.cumsum(counts.depth > 0) - 1, 0))
 
 
 def _sample(groups: Groups, rng: np.random.Generator) -> np.ndarray:

@@ -1,0 +1,43 @@
+"""The margins of a table: what each cell holds, and each gene's total."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .._jit import kernel
+from ._block import Block
+
+if TYPE_CHECKING:
+    from .._labels import Groups
+    from ._counts import Counts
+
+
+def filled_cells(counts: Counts) -> np.ndarray:
+    """Mark the cells that have a count, and refuse counts in which none has."""
+    if not counts.depth.any():
+        raise ValueError("No cell has a count in the genes used. Check `layer` and `mask_var`.")
+    return counts.depth > 0
+
+
+def detected_genes(counts: Counts) -> np.ndarray:
+    """Count, for each cell, the genes used that it has a count for. One pass."""
+    return counts.map(Block.row_lengths)
+
+
+def gene_totals(counts: Counts, groups: Groups) -> np.ndarray:
+    """Sum the counts into groups × genes. One pass."""
+    return counts.sum(_add_block, (len(groups), counts.n_genes), groups.codes)
+
+
+def _add_block(block: Block, total: np.ndarray, codes: np.ndarray) -> None:
+    _add_rows(block.indptr, block.indices, block.data, codes, total)
+
+
+@kernel
+def _add_rows(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, codes: np.ndarray, total: np.ndarray) -> None:
+    for row in range(len(codes)):
+        sums = total[codes[row]]
+        for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            sums[indices[k]] += data[k]

@@ -1,0 +1,135 @@
+"""A hierarchy of parts, with their coefficients and merged groups."""
+
+from __future__ import annotations
+
+import itertools
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from .._labels import column
+from .._report import counted
+from ..regression._outline import Branch, outline
+from ..regression._ranks import read_rank
+from ..regression._tree import Tree
+from ._axes import DARK_GREY, SMALL, label, shortened
+from ._canvas import literal
+from ._groups import DISTINCT_COLORS
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from anndata import AnnData
+    from matplotlib.axes import Axes
+
+TREE_WIDTH = 0.25  # of its panel
+LONGEST_NAME = 28
+
+
+def draw_tree(ax: Axes, adata: AnnData, key: str, max_rows: int) -> None:
+    """Draw the result of `tl.relative_shift` under `key`, in at most `max_rows` rows."""
+    params = adata.uns[key]["params"]
+    parts = pd.DataFrame({name: column(adata.var, f"{key}_{name}", "var") for name in ("coef", "share", "group")})
+    coef, shares, groups = parts["coef"].to_numpy(), parts["share"].to_numpy(), pd.factorize(parts["group"])[0]
+    ranks = {rank: read_rank(column(adata.var, rank, "var")) for rank in params.get("tree", ())}
+    table = pd.DataFrame(ranks or {"group": _group_names(parts)}, index=adata.var_names)
+    tree = Tree.from_ranks(table)
+    root = outline(tree, coef, shares, max_rows)
+    rows = root.rows()
+
+    def group_of(branch: Branch) -> int | None:
+        return groups[branch.leaves[0]] if np.ptp(groups[branch.leaves]) == 0 else None
+
+    heights_of: dict[int | None, list[int]] = {}
+    for height, row in enumerate(rows):
+        heights_of.setdefault(group_of(row), []).append(height)
+    spanning = [group for group, heights in heights_of.items() if group is not None and len(heights) > 1]
+    colors: dict[int | None, str] = {
+        group: DISTINCT_COLORS[k % len(DISTINCT_COLORS)] for k, group in enumerate(spanning)
+    }
+    _draw_branches(ax, root, lambda branch: colors.get(group_of(branch), DARK_GREY))
+    for group, color in colors.items():
+        heights = heights_of[group]
+        ax.plot([coef[rows[heights[0]].leaves[0]]] * 2, [heights[0], heights[-1]], color=color, linewidth=1, zorder=2)
+    for height, row in enumerate(rows):
+        values, share, color = coef[row.leaves], shares[row.leaves], colors.get(group_of(row), DARK_GREY)
+        ax.axhline(height, xmin=TREE_WIDTH, color="0.92", linewidth=0.6, zorder=0)
+        ax.plot([values.min(), values.max()], [height, height], color=DARK_GREY, linewidth=0.9, zorder=2)
+        style = {"facecolor": "white" if group_of(row) is None else color, "edgecolor": color, "zorder": 3}
+        ax.scatter(np.average(values, weights=share + 1e-12), height, s=12 + 170 * np.sqrt(share.sum()), **style)  # type: ignore[arg-type]
+
+    title = f"{counted(len(coef), 'part')} in {counted(groups.max() + 1, 'group')} ({params['penalty']})"
+    label(ax, f"Change in {shortened(params['outcome'])} per unit of share gained", title=title, pad=24)
+    _frame_coefficients(ax, coef)
+    ax.set_yticks(
+        range(len(rows)), [literal(_describe(row, tree, table if ranks else table[[]])) for row in rows], fontsize=SMALL
+    )
+    ax.set_ylim(len(rows) - 0.3, -0.7)
+    ax.xaxis.label.set_x((1 + TREE_WIDTH) / 2)
+    entries: list[tuple[Any, ...]] = [
+        (heights_of.keys() - {None, *spanning}, "one group (size: share)", DARK_GREY, DARK_GREY, "none"),
+        (spanning, "one group across rows", DISTINCT_COLORS[0], DISTINCT_COLORS[0], "-"),
+        (None in heights_of, "several: mean, range", DARK_GREY, "white", "-"),
+    ]
+    handles = [
+        Line2D([], [], label=text, color=edge, marker="o", markerfacecolor=face, linestyle=line, linewidth=0.9)
+        for is_drawn, text, edge, face, line in entries
+        if is_drawn
+    ]
+    ax.legend(handles=handles, ncols=3, fontsize=SMALL, frameon=False, loc="lower left", bbox_to_anchor=(0, 0.99))
+
+
+def _group_names(parts: pd.DataFrame) -> np.ndarray:
+    """Name the merged groups, which stand in for a hierarchy where there is none, after their largest part."""
+    shares = parts.groupby("group", observed=True)["share"]
+    names = [f"{name} et al." for name in shares.transform("idxmax")]
+    return np.where(shares.transform("size") > 1, names, "")
+
+
+def _draw_branches(ax: Axes, root: Branch, color_of: Callable[[Branch], str]) -> None:
+    step, next_row = TREE_WIDTH / (root.depth() + 0.5), itertools.count()
+
+    def draw(branch: Branch, start: float) -> float:
+        """Draw a branch that leaves its parent at `start`, and return its height."""
+        end = TREE_WIDTH - step * branch.depth()
+        heights = [draw(child, end) for child in branch.children] or [next(next_row)]
+        middle = (heights[0] + heights[-1]) / 2
+        x, y = [start, end, np.nan, end, end], [middle, middle, np.nan, heights[0], heights[-1]]
+        ax.plot(x, y, color=color_of(branch), linewidth=1.2, transform=ax.get_yaxis_transform())
+        return middle
+
+    draw(root, 0.0)
+
+
+def _frame_coefficients(ax: Axes, coef: np.ndarray) -> None:
+    """Confine the axis of coefficients to the right of the branches."""
+    low, high = (min(coef.min(), 0), max(coef.max(), 0)) if np.ptp(coef) else (-1.0, 1.0)
+    margin = (high - low) / 14
+    low, high = low - margin, high + margin
+    ax.axvline(0, color="0.75", linewidth=0.8, zorder=1)
+    ax.set_xticks([tick for tick in MaxNLocator(6, steps=[1, 2, 5]).tick_values(low, high) if low <= tick <= high])
+    ax.set_xlim(high - (high - low) / (1 - TREE_WIDTH), high)
+    ax.yaxis.tick_right()
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    ax.spines["bottom"].set_bounds(low, high)
+
+
+def _describe(row: Branch, tree: Tree, ranks: pd.DataFrame) -> str:
+    """Name a row, after the clade that it is in."""
+    name, is_root = tree.names[row.node], tree.parents[row.node] < 0
+    if row.is_rest:
+        return (
+            f"{len(row.leaves):,} other parts"
+            if is_root
+            else f"{len(row.leaves):,} other in {shortened(name, LONGEST_NAME)}"
+        )
+    lineage = [] if is_root else list(ranks.iloc[row.leaves[0]].dropna())
+    # A leaf is often named by its finest rank, and `pp.composition` may add to that name.
+    above = lineage[: lineage.index(name)] if name in lineage else lineage
+    above = [clade for clade in above if not name.startswith((f"{clade} (", f"{clade}, "))]
+    text = " › ".join(shortened(part, LONGEST_NAME) for part in (*above[-1:], name))
+    return text if len(row.leaves) == 1 else f"{text} ({len(row.leaves):,} parts)"
