@@ -63,6 +63,59 @@ def test_follows_a_trajectory_inside_its_labels():
     assert error(factors(counts, (time * 3).astype(int)), np.ones(600)) < 0.05
 
 
+def tissue(rng, n_cells=600, n_genes=2000):
+    """Abundances of four types that differ a little in every gene, and whose genes also move in modules."""
+    kind = np.arange(n_cells) % 4
+    modules = rng.normal(0, 0.15, (n_cells, 8)) @ rng.normal(size=(8, n_genes))
+    logs = rng.normal(0, 1.6, n_genes) + rng.normal(0, 0.6, (4, n_genes))[kind] + modules
+    # Modules that follow abundance, as ribosomal genes do.
+    abundances = np.exp(logs + rng.normal(0, 0.1, (n_cells, 1)) * logs.mean(axis=0))
+    return kind, 4000 * abundances / abundances.sum(axis=1).mean()
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_a_hormone_that_fills_one_type_of_a_tissue_moves_no_factor(labelled):
+    rng = np.random.default_rng(0)
+    kind, abundances = tissue(rng)
+    counts = rng.poisson(abundances)
+    with_hormone = np.column_stack([counts, rng.poisson((kind == 0) * rng.gamma(5, 800, len(kind)))])
+    labels = kind if labelled else None
+    assert error(with_hormone.sum(axis=1), counts.sum(axis=1)) > 0.4
+    assert error(factors(with_hormone, labels), factors(counts, labels)) < 0.03
+
+
+def test_islet_hormones_move_no_factor(real_data):
+    adata = real_data("baron2016_mouse1")
+    hormones = adata.var_names.isin(["Ins1", "Ins2", "Gcg", "Sst", "Ppy", "Iapp", "Pyy"])
+    assert error(factors(adata.X), factors(adata.X[:, ~hormones])) < 0.03  # library size gives 0.39
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_finds_a_condition_that_cuts_across_types(seed):
+    rng = np.random.default_rng(seed)
+    before = rng.poisson(tissue(rng)[1])
+    lowered = np.outer(rng.random(600) < 0.5, rng.random(2000) < 0.3)
+    after = rng.binomial(before, np.where(lowered, 0.3, 1))
+    assert error(factors(after), factors(before)) < 0.4 * error(after.sum(axis=1), before.sum(axis=1))
+
+
+@pytest.mark.filterwarnings("ignore:.*had no counts")
+@pytest.mark.parametrize(("n_filled", "n_empty"), [(4, 40), (4, 20_000), (150, 20_000)])
+def test_a_few_samples_among_many_empty_rows(n_filled, n_empty):
+    counts = sw.datasets.simulate(n_filled, 1000, groups=2, depth=1e5).X
+    padded = sp.vstack([sp.csr_matrix((n_empty, 1000)), counts]).tocsr()
+    np.testing.assert_allclose(factors(padded)[n_empty:], factors(counts), rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:.*had no counts")
+def test_a_group_whose_sampled_cells_are_empty_is_scaled_by_depth(monkeypatch):
+    monkeypatch.setattr("sc_wrench._estimators.robust._estimate._choose_cells", lambda *_: np.arange(92))
+    counts = dense(sw.datasets.simulate(100, 300).X)
+    counts[90:92] = 0
+    result = factors(counts, np.where(np.arange(100) < 90, np.arange(100) % 3, 3))
+    assert error(result[92:], counts[92:].sum(axis=1)) < 1e-6
+
+
 def test_a_rare_unsampled_cell_full_of_one_gene_keeps_its_factor():
     adata = sw.datasets.simulate(30_000, 200, groups=1, depth=1000, rng=4)
     counts, cells = dense(adata.X), np.arange(5)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import reduce
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -61,14 +61,27 @@ class Embedding:
         return (scores - self.origin) / np.maximum(residuals[:, -1:], 1e-9)
 
 
+class Embedded(NamedTuple):
+    """An embedding and the cells that it was fitted to, with the precision of each cell's scores."""
+
+    embedding: Embedding
+    scores: np.ndarray
+    precisions: np.ndarray
+
+
 def best_counted(totals: np.ndarray, least: float = 0.0) -> np.ndarray:
     """Pick genes by a threshold, so that ties do not bring in the genes' order."""
     rank = len(totals) - N_GENES - 1
     return np.flatnonzero(totals > max(np.partition(totals, rank)[rank] if rank >= 0 else 0, least))
 
 
-def embed(residuals: np.ndarray, proportions: np.ndarray, most: int, n_jobs: int | None) -> Embedding:
+def embed(residuals: np.ndarray, proportions: np.ndarray, most: int, n_jobs: int | None) -> Embedded:
     """Keep up to `most` components of the standardized residuals that stand above the Marchenko–Pastur edge."""
+    embedding = _fit_embedding(residuals, proportions, most, n_jobs)
+    return Embedded(embedding, embedding(residuals), residuals[:, -1].astype(np.float64) ** 2)
+
+
+def _fit_embedding(residuals: np.ndarray, proportions: np.ndarray, most: int, n_jobs: int | None) -> Embedding:
     n_cells, n_genes = len(residuals), len(proportions)
     most = min(most, n_cells - 2, n_genes - 1) if n_genes >= LEAST_GENES else 0
     if most < 1:

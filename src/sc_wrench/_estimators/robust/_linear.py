@@ -16,11 +16,18 @@ OUTLIER_FOLD, OUTLIER_SHARE, OUTLIER_COUNTS = 10.0, 0.02, 10.0
 
 
 @kernel
-def unbiased(weights: np.ndarray, proportions: np.ndarray) -> np.ndarray:
-    """Scale weights so that the weighted sum of counts has the size factor as its mean; NaN if it has no counts."""
+def weighted_total(weights: np.ndarray, values: np.ndarray) -> float:
+    """Take a dot product, added up in float64."""
     total = 0.0
     for gene in range(len(weights)):
-        total += weights[gene] * proportions[gene]
+        total += weights[gene] * values[gene]
+    return total
+
+
+@kernel
+def unbiased(weights: np.ndarray, proportions: np.ndarray) -> np.ndarray:
+    """Scale weights so that the weighted sum of counts has the size factor as its mean; NaN if it has no counts."""
+    total = weighted_total(weights, proportions)
     scale, scaled = 1 / total if total > 1e-12 else np.nan, np.empty(len(weights), np.float32)
     for gene in range(len(weights)):
         scaled[gene] = weights[gene] * scale

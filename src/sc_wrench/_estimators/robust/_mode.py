@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ..._jit import kernel
+from ._profiles import Profile, pooled_dispersion
 
 if TYPE_CHECKING:
-    from ._profiles import Profile
+    from collections.abc import Sequence
 
 LEAST_INFORMATION = 3.0  # about the count that a gene needs to expect on the smaller side
 LEAST_SHARED = 5  # informative genes that both groups have
@@ -55,6 +56,13 @@ def compare(a: Side, b: Side) -> tuple[Comparison, np.ndarray]:
     """Fit the mixture, and return with it each gene's chance of not having clearly changed."""
     not_changed = np.ones(len(a.counts), np.float32)
     return Comparison(*_compare(*a, *b, not_changed)), not_changed
+
+
+def compare_parts(parts: Sequence[Profile]) -> list[tuple[Comparison, np.ndarray]]:
+    """Compare the deepest part of some cells with each other part."""
+    dispersion = pooled_dispersion(parts)
+    *others, deepest = sorted((Side.of(part, dispersion) for part in parts), key=lambda side: side.total)
+    return [compare(deepest, side) for side in others]
 
 
 @kernel

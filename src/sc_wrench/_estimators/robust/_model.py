@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,9 +13,10 @@ from ..._threads import in_threads
 from ._clusters import bisect
 from ._embedding import Residuals, embed
 from ._linear import disagreement, unbiased, weighted_sums
-from ._mode import Comparison, Side, compare
+from ._mode import Comparison, Side, compare, compare_parts
 from ._offsets import MANY_GROUPS, Offsets, choose_partners, solve
 from ._profiles import Profile, fit_profile, pooled_dispersion, shrink, summarize, typical_dispersion, weighted_median
+from ._steady import steady_depth
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -22,7 +24,6 @@ if TYPE_CHECKING:
     from ..._counts import Block, Counts
 
 HIDDEN_DIRECTIONS = 4
-LIGHT_MUTING = 0.015  # the share of a gene's overdispersion that counts where genes are not independent
 UNMEASURED_DESIGN_EFFECT = 2.0  # without replicates; real data seldom have less
 MOST_CAUTION = 0.98  # keeps every weight positive
 
@@ -34,10 +35,25 @@ class Model:
     weights: np.ndarray
     proportions: np.ndarray
     offsets: Offsets
+    steps: np.ndarray  # the part of each group's log factor that a cell gains all at once by crossing its border
 
     def size_factors(self, block: Block, codes: np.ndarray) -> np.ndarray:
-        """Apply both levels."""
-        return weighted_sums(block, codes, self.weights, self.proportions) * np.exp(self.offsets.log_factor[codes])
+        """Apply both levels. The code -1 gives a cell its depth."""
+        return weighted_sums(block, codes, self.weights, self.proportions) * np.exp(
+            np.append(self.offsets.log_factor, 0)[codes]
+        )
+
+
+class Found(NamedTuple):
+    """What the search for groups has learnt besides them."""
+
+    blur: float  # 0 where the groups hold all of the cells' differences, 1 where they cut up a continuum
+    stable: np.ndarray  # each gene's chance that no hidden condition changed it
+
+    @classmethod
+    def nothing(cls, n_genes: int) -> Found:
+        """Describe sharp groups without a hidden condition."""
+        return cls(0.0, np.ones(n_genes, np.float32))
 
 
 @dataclass
@@ -50,35 +66,11 @@ class _Group:
         np.minimum(self.stable, unchanged, out=self.stable)
 
 
-def fit_model(sample: Counts, members: Sequence[np.ndarray], blur: float | None = None) -> Model:
-    """Fit loaded counts in groups found with this `blur`, or else the user's, which may hide populations."""
-    search = blur is None and len(members) <= MANY_GROUPS  # else too few cells of each are sampled
-
-    def read_group(cells: np.ndarray) -> _Group | None:
-        if not len(cells):
-            return None
-        block = sample.block(cells)
-        if not block.depth.all():
-            return read_group(cells[block.depth > 0])
-        group = _Group(cells, fit_profile(block, sample.n_genes), np.ones(sample.n_genes, np.float32))
-        if search:
-            _exclude_genes_that_split(block, group)
-        return group
-
-    read = list(in_threads(read_group, members, sample.n_jobs))
-    seen = [code for code, group in enumerate(read) if group is not None]
-    model = _depth_alone(len(members), sample.n_genes)
-    return _fit(sample, [group for group in read if group is not None], seen, model, blur or 0.0) if seen else model
-
-
-def _depth_alone(n_groups: int, n_genes: int) -> Model:
-    """Start with the model for a group whose sampled cells are all empty."""
-    unknown = np.full(n_groups, np.nan)
-    offsets = Offsets(np.zeros(n_groups), unknown, unknown, n_groups + np.arange(n_groups), np.zeros(n_groups, bool))
-    return Model(np.ones((n_groups, n_genes), np.float32), np.ones((n_groups, n_genes), np.float32), offsets)
-
-
-def _fit(sample: Counts, groups: list[_Group], codes: list[int], model: Model, blur: float) -> Model:
+def fit_model(sample: Counts, members: Sequence[np.ndarray], found: Found | None = None) -> Model:
+    """Fit loaded, filled cells in the groups that were `found`, or else in the user's, which may hide populations."""
+    search = found is None and len(members) <= MANY_GROUPS  # else too few cells of each are sampled
+    found = found or Found.nothing(sample.n_genes)
+    groups = list(in_threads(partial(_read_group, sample, search=search), members, sample.n_jobs))
     profiles = [group.profile for group in groups]
     pooled = pooled_dispersion(profiles)
 
@@ -95,16 +87,25 @@ def _fit(sample: Counts, groups: list[_Group], codes: list[int], model: Model, b
     by_abundance, by_stability = np.stack(list(in_threads(run_checks, range(len(groups)), sample.n_jobs)), axis=1)
     observed, expected = by_abundance.sum(axis=0)
     design_effect = max(observed / expected, 1.0) if expected > 1e-10 else UNMEASURED_DESIGN_EFFECT
+    steady = steady_depth(profiles, dispersions, found.stable)
+    # The last row sums to the plain depth. It is for groups of which no cell was sampled.
+    weights, proportions = np.ones((2, len(groups) + 1, sample.n_genes), np.float32)
 
     def set_weights(g: int) -> None:
-        model.proportions[codes[g]] = profiles[g].proportions
-        model.weights[codes[g]] = _weights(groups[g], dispersions[g], design_effect, *by_stability[g])
+        proportions[g] = profiles[g].proportions
+        weights[g] = _weights(groups[g], dispersions[g], steady.weights, design_effect, *by_stability[g])
 
     list(in_threads(set_weights, range(len(groups)), sample.n_jobs))
-    columns = {name: values.copy() for name, values in vars(model.offsets).items()}
-    for name, values in vars(solve(sides, pairs, comparisons, design_effect, blur=blur)).items():
-        columns[name][codes] = values
-    return replace(model, offsets=Offsets(**columns))
+    offsets = solve(sides, pairs, comparisons, steady.log_depth, design_effect=design_effect, blur=found.blur)
+    return Model(weights, proportions, offsets, (offsets.log_factor - steady.log_depth) * (1 - design_effect**-2))
+
+
+def _read_group(sample: Counts, cells: np.ndarray, *, search: bool) -> _Group:
+    block = sample.block(cells)
+    group = _Group(cells, fit_profile(block, sample.n_genes), np.ones(sample.n_genes, np.float32))
+    if search:
+        _exclude_genes_that_split(block, group)
+    return group
 
 
 def _compare_neighbours(
@@ -133,29 +134,21 @@ def _check_assumptions(block: Block, group: _Group, dispersion: np.ndarray) -> n
 def _exclude_genes_that_split(block: Block, group: _Group) -> None:
     profile = group.profile
     residuals = Residuals.of(profile, typical_dispersion([profile]))
-    table = residuals(block, profile.size)
-    parts = bisect(embed(table, residuals.proportions, HIDDEN_DIRECTIONS, n_jobs=1), table)
+    parts = bisect(embed(residuals(block, profile.size), residuals.proportions, HIDDEN_DIRECTIONS, n_jobs=1))
     if len(parts) < 2:
         return
     profiles = [summarize(block, len(profile.counts), profile.size, profile.cell_weights, part) for part in parts]
-    dispersion = pooled_dispersion(profiles)
-    sides = [Side.of(part, dispersion) for part in profiles]
-    sides.sort(key=lambda side: side.total)
-    for side in sides[:-1]:
-        group.exclude(compare(sides[-1], side)[1])
+    for _, unchanged in compare_parts(profiles):
+        group.exclude(unchanged)
 
 
 def _weights(
-    group: _Group, dispersion: np.ndarray, design_effect: float, observed: float, expected: float
+    group: _Group, dispersion: np.ndarray, steady: np.ndarray, design_effect: float, observed: float, expected: float
 ) -> np.ndarray:
     """Start from the weights of least variance, and depart from them as far as the checks contradict their premises."""
-    proportions, excess = group.profile.proportions, dispersion * group.profile.means
-    independence = np.float32(design_effect**-2)
-    efficient, near_depth = (
-        unbiased(1 / (1 + excess), proportions),
-        unbiased(1 / (1 + LIGHT_MUTING * excess), proportions),
-    )
-    weights = independence * efficient + (1 - independence) * near_depth
+    proportions, independence = group.profile.proportions, np.float32(design_effect**-2)
+    efficient = unbiased(1 / (1 + dispersion * group.profile.means), proportions)
+    weights = independence * efficient + (1 - independence) * unbiased(steady, proportions)
     by_chance = expected * design_effect * (1 + 2 * math.sqrt(2 / len(group.cells)))
     if observed <= max(by_chance, 1e-10):
         return weights

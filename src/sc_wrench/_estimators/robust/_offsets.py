@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 NEIGHBOURS, HUBS = 3, 2
 MANY_GROUPS = 128  # beyond it near neighbours abound, so each group takes one partner fewer of each kind
-PRIOR_SD = 0.3  # of a group's log composition factor
+PRIOR_SD = 0.3  # of a group's log factor, around its steady depth
 # Where genes move in modules, they count for this many times fewer, and this share of the unchanged genes' variance is
 # an error of their centre. Both grow by the penalty for groups that were cut out of a continuum.
 MODULE_SIZE, MODULE_SHARE, BLUR_PENALTY = 5.0, 0.2, 16.0
@@ -52,9 +52,15 @@ def choose_partners(sides: Sequence[Side]) -> np.ndarray:
 
 
 def solve(
-    sides: Sequence[Side], pairs: np.ndarray, comparisons: Sequence[Comparison], design_effect: float, *, blur: float
+    sides: Sequence[Side],
+    pairs: np.ndarray,
+    comparisons: Sequence[Comparison],
+    centres: np.ndarray,
+    *,
+    design_effect: float,
+    blur: float,
 ) -> Offsets:
-    """Fit the pairs by weighted least squares, with a normal prior that centres every group on its depth."""
+    """Fit the pairs by weighted least squares, with a normal prior around the `centres`."""
     n_groups = len(sides)
     table = np.array(comparisons).reshape(-1, len(Comparison._fields))
     usable = np.isfinite(table[:, 1])
@@ -83,7 +89,7 @@ def solve(
     own_noise = mean_over_pairs(variance * first_share, variance * (1 - first_share))
     own_noise = (1 - 1 / n_groups) ** 2 / (1 / own_noise + PRIOR_SD**-2)
     return Offsets(
-        log_factor=covariance @ (incidence.T @ (weight * log_ratio)),
+        log_factor=covariance @ (incidence.T @ (weight * log_ratio) + centres * PRIOR_SD**-2),
         standard_error=np.sqrt(np.fmax(centred_variance, own_noise).clip(0)),
         unchanged_share=mean_over_pairs(unchanged, unchanged),
         component=_components(pairs, n_groups),
