@@ -70,10 +70,16 @@ def error_curve(
         return Curve(stretch, np.column_stack(errors), np.column_stack(converged))
 
     curve = evaluate(alphas)
-    if lengthen and len(alphas) > 3:
-        for stretch in np.array_split(alphas[1:] * (alphas[-1] / alphas[0]), 3):
-            error = curve.errors.mean(axis=1)
-            if error[-1] >= error.min() * _TURNED_UP:
-                break
-            curve = Curve._make(map(np.concatenate, zip(curve, evaluate(stretch), strict=True)))
+    further = alphas[1:] * (alphas[-1] / alphas[0]) if lengthen and len(alphas) > 3 else alphas[:0]
+    while len(further) and (steps := _steps_to_go(curve.errors.mean(axis=1), most=len(alphas) // 3 + 1)):
+        stretch, further = np.split(further, [steps])
+        curve = Curve._make(map(np.concatenate, zip(curve, evaluate(stretch), strict=True)))
     return curve
+
+
+def _steps_to_go(error: Floats, most: int) -> int:
+    """Extrapolate to where the error has turned up, since the smallest alphas cost by far the most."""
+    shortfall, rise = error.min() * _TURNED_UP - error[-1], error[-1] - error[-2]
+    if shortfall <= 0:
+        return 0
+    return most if rise * most <= shortfall else int(shortfall / rise) + 2

@@ -65,8 +65,9 @@ def _ridge_greatest_strength(design: Floats, y: Floats) -> float:
 
 def _solve_ridge(design: Floats, y: Floats, strengths: Floats, tol: float, max_iter: int) -> Solution:
     """Solve in closed form. The design's rows sum to zero, so the coefficients do, and need no centring."""
-    left, singular, right = np.linalg.svd(design, full_matrices=False)
-    coef = (right @ y * singular / (singular**2 + strengths[:, None])) @ left.T
+    variances, axes = np.linalg.eigh(design.T @ design)
+    reached = variances > variances[-1] * len(y) * np.finfo(float).eps
+    coef = (y @ axes * reached / (variances.clip(0) + strengths[:, None])) @ axes.T @ design.T
     residuals = y - coef @ design
     objective = (np.sum(residuals**2, axis=1) + strengths * np.sum(coef**2, axis=1)) / 2
     gap = np.sum((residuals @ design.T - strengths[:, None] * coef) ** 2, axis=1) / (2 * strengths)
