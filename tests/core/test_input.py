@@ -13,8 +13,11 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from helpers import dense, factors, state
+from hypothesis import given
+from hypothesis import strategies as st
 
 import sc_wrench as sw
+from sc_wrench._counts._storage import CscReader
 from sc_wrench._estimators import METHODS
 
 COUNT_METHODS = [name for name in METHODS if name != "spike_in"]
@@ -285,3 +288,17 @@ def test_normalizing_imports_nothing_heavy():
         "print(*{'matplotlib', 'dask', 'sklearn', 'scanpy'} & (set(sys.modules) - before))"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+@given(seed=st.integers(0, 1000), n_cells=st.integers(1, 3000), share=st.sampled_from([0.02, 0.5, 1]))
+def test_any_rows_of_csc_are_read_as_scipy_reads_them(seed, n_cells, share):
+    rng = np.random.default_rng(seed)
+    trend = np.linspace(0, 1, n_cells)[:, None] ** np.array([0, 1, 9, 200])  # uneven, as when cells are sorted by type
+    counts = sp.csc_array(rng.poisson(np.hstack([trend, trend[::-1], 0 * trend])))
+    start, stop = np.sort(rng.integers(n_cells, size=2))
+    rows = np.append(start + np.flatnonzero(rng.random(stop - start) < share), stop)
+    expected = counts.tocsr()[rows]
+    for ours, theirs in zip(
+        CscReader(counts).read(rows), (expected.indptr, expected.indices, expected.data), strict=True
+    ):
+        np.testing.assert_array_equal(ours, theirs)

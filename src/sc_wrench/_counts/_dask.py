@@ -17,6 +17,7 @@ from tqdm import tqdm
 from tqdm.dask import TqdmCallback
 
 from .._report import BAR, QUIET_SECONDS, progress
+from ._block import wrap_csr
 from ._damage import UnreadableError, reading
 from ._divide import divide_rows, result_dtype
 from ._pass import DESCRIPTION, MAX_LANES, Summary
@@ -144,7 +145,7 @@ def _summarize(task: Pass, bands: Sequence[Any], places: Sequence[tuple[np.ndarr
 
 
 def _compress(chunk: Any) -> Any:
-    return reader_for(chunk).band(0, chunk.shape[0])
+    return wrap_csr(*reader_for(chunk).read(np.arange(chunk.shape[0])), chunk.shape[1])
 
 
 def _divide_chunk(chunk: Any, column: np.ndarray) -> Any:

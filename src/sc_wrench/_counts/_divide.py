@@ -52,7 +52,7 @@ def _divide_sparse(matrix: Any, scales: np.ndarray, n_jobs: int | None) -> Any:
         if matrix.format == "csr":
             _scale_lines(edges, values, scales[start:stop], data[entries])
         else:
-            np.multiply(values, scales[matrix.indices[entries]], out=data[entries])
+            _scale_entries(matrix.indices[entries], values, scales, data[entries])
         return _copy_indices(edges, matrix.indices[entries], indices[entries])
 
     increasing = list(in_threads(divide, list(pairwise(run_edges(indptr[:-1], ENTRIES_PER_TASK))), n_jobs))
@@ -72,6 +72,12 @@ def _scale_lines(edges: np.ndarray, values: np.ndarray, scales: np.ndarray, resu
         scale = scales[line]
         for k in range(np.uint64(edges[line]), np.uint64(edges[line + 1])):
             result[k] = values[k] * scale
+
+
+@kernel
+def _scale_entries(rows: np.ndarray, values: np.ndarray, scales: np.ndarray, result: np.ndarray) -> None:
+    for k in range(len(values)):
+        result[k] = values[k] * scales[np.uint64(rows[k])]
 
 
 @kernel

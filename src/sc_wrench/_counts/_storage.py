@@ -50,8 +50,15 @@ class Reader(ABC):
     def entries_before(self, rows: np.ndarray) -> np.ndarray:
         """Count the entries that reading touches before it reaches each of the `rows`."""
 
+    @abstractmethod
     def read(self, rows: np.ndarray) -> RawRows:
         """Read increasing `rows`."""
+
+
+class BandReader(Reader):
+    """A matrix of which only consecutive rows can be read."""
+
+    def read(self, rows: np.ndarray) -> RawRows:
         return _csr_rows(self.band(int(rows[0]), int(rows[-1]) + 1), rows - rows[0])
 
     @abstractmethod
@@ -73,11 +80,8 @@ class CsrReader(Reader):
     def read(self, rows: np.ndarray) -> RawRows:
         return _csr_rows(self.matrix, rows)
 
-    def band(self, start: int, stop: int) -> Any:
-        return self.matrix[start:stop]
 
-
-class BackedCsrReader(Reader):
+class BackedCsrReader(BandReader):
     """CSR in an HDF5 file or a zarr store."""
 
     def __init__(self, matrix: Any) -> None:
@@ -103,24 +107,30 @@ class CscReader(Reader):
     def __init__(self, matrix: Any) -> None:
         n_cells, n_genes = matrix.shape
         _check_indptr(matrix.indptr, n_genes, min(len(matrix.indices), len(matrix.data)))
-        cells = matrix.indices[: matrix.indptr[-1]]
-        if len(cells) and not 0 <= cells.min() <= cells.max() < n_cells:
-            raise CorruptMatrixError(f"it holds an index outside its {n_cells:,} rows")
         unflagged = sp.csc_array((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
-        super().__init__(unflagged if unflagged.has_sorted_indices else unflagged.sorted_indices())
+        matrix = unflagged if unflagged.has_sorted_indices else unflagged.sorted_indices()
+        edges = np.unique(matrix.indptr)
+        if matrix.nnz and not 0 <= matrix.indices[edges[:-1]].min() <= matrix.indices[edges[1:] - 1].max() < n_cells:
+            raise CorruptMatrixError(f"it holds an index outside its {n_cells:,} rows")
+        super().__init__(matrix.astype(np.float64) if matrix.dtype.itemsize > 8 else matrix)
         self.block_entries = max(BLOCK_ENTRIES, 128 * n_genes)  # each band searches every column
 
     def entries_before(self, rows: np.ndarray) -> np.ndarray:
         return rows * (self.matrix.nnz // self.matrix.shape[0] + 1)
 
-    def band(self, start: int, stop: int) -> Any:
-        matrix = self.matrix
-        column_edges, at = _entries_between(matrix.indptr, matrix.indices, start, stop)
-        arrays = as_float(matrix.data[at]), (matrix.indices[at] - start).astype(np.int32), column_edges
-        return sp.csc_array(arrays, shape=(stop - start, matrix.shape[1])).tocsr()
+    def read(self, rows: np.ndarray) -> RawRows:
+        matrix, first = self.matrix, int(rows[0])
+        place = np.full(rows[-1] + 1 - first, len(rows), np.uint32)  # one past the last, for the rows between
+        place[rows - first] = np.arange(len(rows))
+        spans, lengths = np.empty((matrix.shape[1], 2), np.uint64), np.zeros(len(rows) + 1, np.int64)
+        _find_spans(matrix.indptr, matrix.indices, matrix.shape[0], first, place, spans, lengths)
+        indptr = np.append(0, np.cumsum(lengths[:-1]))
+        indices, data = np.empty(indptr[-1], np.int32), np.empty(indptr[-1], matrix.dtype)
+        _transpose(spans, matrix.indices, matrix.data, first, place, indptr[:-1].astype(np.uint64), indices, data)
+        return indptr, indices, data
 
 
-class DenseReader(Reader):
+class DenseReader(BandReader):
     """An array in memory."""
 
     def entries_before(self, rows: np.ndarray) -> np.ndarray:
@@ -205,24 +215,49 @@ def _compress(dense: np.ndarray, indptr: np.ndarray, indices: np.ndarray, data: 
 
 
 @kernel
-def _entries_between(indptr: np.ndarray, cells: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-    """Locate, column by column, the entries of a sorted CSC matrix that lie in a band of rows."""
-    n_genes = len(indptr) - 1
-    first, edges = np.empty(n_genes, np.int64), np.zeros(n_genes + 1, np.int32)
-    for gene in range(n_genes):
-        low, high = np.int64(indptr[gene]), np.int64(indptr[gene + 1])
-        end = high
+def _find_spans(
+    indptr: np.ndarray,
+    cells: np.ndarray,
+    n_cells: int,
+    first: int,
+    place: np.ndarray,
+    spans: np.ndarray,
+    lengths: np.ndarray,
+) -> None:
+    """Locate each column's entries in the band of rows from `first`, and count those of each row that has a `place`."""
+    for gene in range(len(spans)):
+        low, end = np.int64(indptr[gene]), np.int64(indptr[gene + 1])
+        # A first look where an even spread would put the band saves most of the bisection's cache misses.
+        high, middle, reach = end, low + (end - low) * first // n_cells, 32
         while low < high:
-            middle = (low + high) >> 1
-            if cells[middle] < start:
+            if cells[middle] < first:
                 low = middle + 1
+                middle = min(middle + reach, (low + high) >> 1)
             else:
                 high = middle
-        while high < end and cells[high] < stop:
-            high += 1
-        first[gene], edges[gene + 1] = low, edges[gene] + high - low
-    at = np.empty(edges[-1], np.int64)
-    for gene in range(n_genes):
-        for k in range(edges[gene + 1] - edges[gene]):
-            at[edges[gene] + k] = first[gene] + k
-    return edges, at
+                middle = max(middle - reach, (low + high) >> 1)
+            reach = min(4 * reach, n_cells)
+        spans[gene, 0] = at = np.uint64(low)
+        while at < np.uint64(end) and cells[at] < first + len(place):
+            lengths[place[np.uint64(cells[at] - first)]] += 1
+            at += np.uint64(1)
+        spans[gene, 1] = at
+
+
+@kernel
+def _transpose(
+    spans: np.ndarray,
+    cells: np.ndarray,
+    values: np.ndarray,
+    first: int,
+    place: np.ndarray,
+    cursors: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+) -> None:
+    for gene in range(len(spans)):
+        for k in range(spans[gene, 0], spans[gene, 1]):
+            row = place[np.uint64(cells[k] - first)]
+            if row < len(cursors):
+                at = cursors[row]
+                indices[at], data[at], cursors[row] = gene, values[k], at + np.uint64(1)

@@ -14,6 +14,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import maximum_bipartite_matching
 
+from .._counts import detected_genes
 from .._jit import kernel
 from .._threads import in_threads
 from ._estimate import Estimate, UnsuitableDataError
@@ -34,12 +35,12 @@ def estimate(counts: Counts, groups: Groups, rng: np.random.Generator, *, n_matc
     """Take each cell's median over the solutions for random matchings."""
     if not (isinstance(n_matchings, Integral) and 1 <= n_matchings <= MAX_MATCHINGS):
         raise ValueError(f"`n_matchings` must be a whole number from 1 to {MAX_MATCHINGS:,}; got {n_matchings!r}.")
-    of_counts, model = LeaveOneOut.fit(counts, groups, METHOD)
-    if (n_nonzeros := int(model.moments.n_cells.sum())) > MAX_NONZEROS:
+    if (n_nonzeros := int(detected_genes(counts).sum())) > MAX_NONZEROS:
         raise UnsuitableDataError(
             f"Method {METHOD!r} takes at most {MAX_NONZEROS:,} nonzero counts, and these have {n_nonzeros:,}. Use "
             "`method='robust'`, or `method='hurdle_median'`, which it refines."
         )
+    of_counts, model = LeaveOneOut.fit(counts, groups, METHOD)
     counts, log_depth = counts.load(), model.moments.log_depth
     votes = of_counts.log_medians(counts, log_depth, METHOD)
 
