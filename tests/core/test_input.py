@@ -297,8 +297,6 @@ def test_any_rows_of_csc_are_read_as_scipy_reads_them(seed, n_cells, share):
     counts = sp.csc_array(rng.poisson(np.hstack([trend, trend[::-1], 0 * trend])))
     start, stop = np.sort(rng.integers(n_cells, size=2))
     rows = np.append(start + np.flatnonzero(rng.random(stop - start) < share), stop)
-    expected = counts.tocsr()[rows]
-    for ours, theirs in zip(
-        CscReader(counts).read(rows), (expected.indptr, expected.indices, expected.data), strict=True
-    ):
+    read, expected = CscReader(counts).read(rows), counts.tocsr()[rows]
+    for ours, theirs in zip(read, (expected.indptr, expected.indices, expected.data), strict=True):
         np.testing.assert_array_equal(ours, theirs)

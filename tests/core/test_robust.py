@@ -167,6 +167,28 @@ def test_tiny_groups_do_not_disturb_the_rest():
     assert error(factors(counts, labels)[3:], factors(counts[3:], labels[3:])) < 0.005
 
 
+def test_bulk_samples_with_changes_of_their_own():
+    rng = np.random.default_rng(0)
+    rises = rng.random((16, 6000)) < rng.uniform(0.1, 0.3, (16, 1)) * (np.arange(16) < 3)[:, None]
+    counts = rng.poisson(rng.lognormal(4, 1.5, 6000) * rng.gamma(40, 1 / 40, rises.shape) * np.where(rises, 5, 1))
+    assert error(counts.sum(axis=1), np.ones(16)) > 0.25
+    assert error(factors(counts, np.arange(16) % 2), np.ones(16)) < 0.03
+
+
+def test_deep_cells_with_dropouts_are_not_taken_for_bulk():
+    rng = np.random.default_rng(0)
+    size, means = rng.lognormal(0, 0.5, 60), rng.lognormal(4, 1, 4000)
+    # Molecules are captured few at a time and then amplified, so the mode of the reads hardly follows the size.
+    counts = rng.poisson(rng.poisson(np.outer(size, means) / 60) * 60)
+    assert error(factors(counts, np.zeros(60, int)), size) < 0.03
+
+
+def test_finds_dozens_of_small_types():
+    adata = sw.datasets.simulate(900, 8000, groups=60, rng=60)
+    truth = adata.obs["true_size_factor"]
+    assert error(factors(adata.X), truth) < 0.7 * error(dense(adata.X).sum(axis=1), truth)
+
+
 def test_every_sample_may_be_its_own_group():
     adata = sw.datasets.simulate(12, 3000, groups=2, depth=1e5, noise=0.2, changed=0.3)
     assert error(factors(adata.X, np.arange(12)), adata.obs["true_size_factor"]) < 0.03

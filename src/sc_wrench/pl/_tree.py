@@ -63,6 +63,7 @@ def draw_tree(ax: Axes, adata: AnnData, key: str, max_rows: int) -> None:
 
     title = f"{counted(len(coef), 'part')} in {counted(groups.max() + 1, 'group')} ({params['penalty']})"
     label(ax, f"Change in {shortened(params['outcome'])} per unit of share gained", title=title, pad=24)
+    ax.xaxis.set_major_formatter("{x:g}")  # a common exponent would be printed over the label
     _frame_coefficients(ax, coef)
     ax.set_yticks(
         range(len(rows)), [literal(_describe(row, tree, table if ranks else table[[]])) for row in rows], fontsize=SMALL

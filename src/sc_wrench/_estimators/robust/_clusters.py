@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 MAX_COMPONENTS = 32
 LEAST_GAIN = 0.01  # of all variance
 GAP = 0.8  # the share of an axis's variance that a cut explains: 0.64 for a normal, 0.75 for a uniform spread
+GAP_BY_CHANCE = 0.3  # and how much more it may explain by chance, times the root of the number of cells
 LLOYD_STEPS = 10
 BORDER = 0.2  # the variance of the soft borders, as a share of that within the clusters
 BLURRED = 0.15  # the share of the embedded variance left within clusters at which their borders mean little
@@ -109,7 +110,7 @@ def bisect(embedded: Embedded) -> list[np.ndarray]:
         left, moment = np.cumsum(weight[order])[allowed], np.cumsum((weight * position)[order])[allowed]
         gains = moment**2 * weight.sum() / (left * (weight.sum() - left))
         parts = [part for half in np.split(cells[order], [gains.argmax() + smallest]) for part in split(half)]
-        in_a_gap = gains.max() > (GAP + 1 / math.sqrt(len(cells))) * variances[-1] * len(cells)
+        in_a_gap = gains.max() > (GAP + GAP_BY_CHANCE / math.sqrt(len(cells))) * variances[-1] * len(cells)
         return parts if len(parts) > 2 or in_a_gap or gains.max() > LEAST_GAIN * n_cells * n_genes else [cells]
 
     return split(np.arange(n_cells))

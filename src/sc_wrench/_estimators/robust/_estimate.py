@@ -13,6 +13,7 @@ from ..._report import some, warn
 from .._estimate import Estimate
 from ._clusters import Clusters, find_clusters
 from ._conditions import stable_genes
+from ._libraries import library_corrections
 from ._model import Found, Model, fit_model
 
 if TYPE_CHECKING:
@@ -42,6 +43,9 @@ def estimate(counts: Counts, groups: Groups | None, rng: np.random.Generator) ->
         model = fit_model(sample, in_sample.members(), None if labelled else Found.nothing(counts.n_genes))
         fitted = in_sample.names.get_indexer(groups.names)
         size = counts.map(model.size_factors, fitted[groups.codes])
+
+    if len(sampled) == np.count_nonzero(counts.depth):
+        size[sampled] *= library_corrections(sample, size[sampled], groups.take(sampled).members())
 
     def by_group(values: np.ndarray, unsampled: float) -> np.ndarray:
         return np.append(values, unsampled)[fitted]
