@@ -9,8 +9,8 @@ from scipy.special import expit
 
 import sc_wrench as sw
 from sc_wrench._counts import Counts
+from sc_wrench._estimators._exp import exp
 from sc_wrench._estimators.published import _moments
-from sc_wrench._estimators.published._exp import exp
 from sc_wrench._estimators.published._hurdle import hurdle_slopes
 from sc_wrench._estimators.published._trend import gamma_trend
 from sc_wrench._estimators.published._variance import _residual_variances, squeeze

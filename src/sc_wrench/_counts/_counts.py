@@ -97,9 +97,9 @@ class Counts:
         view._use_genes(mask)
         return view
 
-    def map(self, function: Callable[..., np.ndarray], *by_cell: np.ndarray) -> np.ndarray:
+    def map(self, function: Callable[..., np.ndarray], *by_cell: np.ndarray, least_entries: int = 0) -> np.ndarray:
         """Make a pass, and stack the rows that `function(block, *slices of by_cell)` returns."""
-        return np.concatenate(self._run(function, None, by_cell).results)
+        return np.concatenate(self._run(function, None, by_cell, least_entries).results)
 
     def sum(self, function: Callable[..., Any], shape: tuple[int, ...], *by_cell: np.ndarray) -> np.ndarray:
         """Make a pass in which `function(block, total, *slices of by_cell)` adds into a float64 array of `shape`."""
@@ -122,8 +122,14 @@ class Counts:
         with self._naming_bad_values():
             return self._checker(*self._reader.read(rows), rows)
 
-    def _run(self, function: Callable[..., Any], shape: tuple[int, ...] | None, by_cell: Sequence[Any]) -> Summary:
-        task = Pass(function, shape, self._checker)
+    def _run(
+        self,
+        function: Callable[..., Any],
+        shape: tuple[int, ...] | None,
+        by_cell: Sequence[Any],
+        least_entries: int = 0,
+    ) -> Summary:
+        task = Pass(function, shape, self._checker, least_entries)
         with self._naming_bad_values():
             if self._reader is None:
                 from ._dask import run_pass
@@ -140,7 +146,7 @@ class Counts:
         """Cut the rows into lanes by the data alone, so that sums do not depend on the number of threads."""
         reader, rows = self._reader, self._rows
         assert reader is not None
-        edges = reader.blocks(rows)
+        edges = reader.blocks(rows, task.least_entries)
         n_blocks = len(edges) - 1
         # Each lane zeroes and adds a total of its own, which must cost little beside its blocks.
         for_total = math.ceil(16 * math.prod(task.total_shape or (1,)) / reader.block_entries)

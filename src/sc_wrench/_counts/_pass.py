@@ -39,6 +39,7 @@ class Pass:
     function: Callable[..., Any]
     total_shape: tuple[int, ...] | None
     checker: Checker
+    least_entries: int = 0  # in a block, for a function that gains from seeing many rows at once
 
     def start(self) -> Summary:
         """Summarize no rows."""
@@ -49,7 +50,7 @@ class Pass:
     ) -> Summary:
         """Add to `summary` some `rows` of the matrix, whose row `offset` is the reader's first."""
         total = () if summary.total is None else (summary.total,)
-        for start, stop in pairwise(reader.blocks(rows - offset)):
+        for start, stop in pairwise(reader.blocks(rows - offset, self.least_entries)):
             block = self.checker(*reader.read(rows[start:stop] - offset), rows[start:stop])
             summary.depths.append(block.depth)
             summary.results.append(self.function(block, *total, *(values[start:stop] for values in by_cell)))

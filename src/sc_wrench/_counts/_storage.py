@@ -42,9 +42,9 @@ class Reader(ABC):
         if is_on_disk(matrix):
             self.block_entries = DISK_BLOCK_ENTRIES
 
-    def blocks(self, rows: np.ndarray) -> np.ndarray:
+    def blocks(self, rows: np.ndarray, least_entries: int = 0) -> np.ndarray:
         """Cut increasing `rows` into runs that cost about the same to read, and return the runs' edges."""
-        return run_edges(self.entries_before(rows), self.block_entries)
+        return run_edges(self.entries_before(rows), max(self.block_entries, least_entries))
 
     @abstractmethod
     def entries_before(self, rows: np.ndarray) -> np.ndarray:

@@ -41,7 +41,6 @@ def _weigh_logs_by_row(
     result: np.ndarray,
 ) -> None:
     for row in range(len(result)):
-        total = 0.0
+        result[row] = 0.0  # a local sum would be vectorized, which takes every logarithm instead of looking it up
         for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            total += weights[indices[k]] * log_count(data[k], table, pseudocount)
-        result[row] = total
+            result[row] += weights[indices[k]] * log_count(data[k], table, pseudocount)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.interpolate import CubicHermiteSpline
 
 from ..._jit import kernel
-from ._exp import exp
+from .._exp import exp
 
 if TYPE_CHECKING:
     from ._moments import Moments

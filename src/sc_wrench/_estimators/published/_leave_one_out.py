@@ -10,9 +10,9 @@ import numpy as np
 
 from ..._jit import kernel
 from .._estimate import require_genes
+from .._exp import exp
 from .._logs import log_count, log_table
 from .._order import order_statistics
-from ._exp import exp
 from ._model import Model, fit_model
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from ..._jit import kernel
+from .._exp import exp
 from .._logs import log_count, log_table
-from ._exp import exp
 
 if TYPE_CHECKING:
     from ..._counts import Block, Counts

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 SAMPLE_CELLS = 8192
 SAMPLE_CELLS_PER_GROUP = 24
 MOSTLY_FILLED = 0.75
+LARGEST_BLOCK = 2**23  # a block as large as the weights holds several cells of each group, which share a row of them
 HANDFUL = 5  # so few samples cannot show what is noise and what is structure, and each becomes a group
 
 
@@ -42,7 +43,8 @@ def estimate(counts: Counts, groups: Groups | None, rng: np.random.Generator) ->
         in_sample = groups.take(sampled)
         model = fit_model(sample, in_sample.members(), None if labelled else Found.nothing(counts.n_genes))
         fitted = in_sample.names.get_indexer(groups.names)
-        size = counts.map(model.size_factors, fitted[groups.codes])
+        block_entries = min(model.weights.size, LARGEST_BLOCK)
+        size = counts.map(model.size_factors, fitted[groups.codes], least_entries=block_entries)
 
     if len(sampled) == np.count_nonzero(counts.depth):
         size[sampled] *= library_corrections(sample, size[sampled], groups.take(sampled).members())

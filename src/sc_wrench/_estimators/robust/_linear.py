@@ -37,7 +37,7 @@ def unbiased(weights: np.ndarray, proportions: np.ndarray) -> np.ndarray:
 def weighted_sums(block: Block, codes: np.ndarray, weights: np.ndarray, proportions: np.ndarray) -> np.ndarray:
     """Sum each cell's counts with the row of `weights` that its code picks, cutting off wild terms."""
     sums = np.empty(len(codes))
-    _weighted_sums(*block, np.array(codes, np.int64), weights, proportions, sums)
+    _weighted_sums(*block, np.argsort(codes), np.array(codes, np.int64), weights, proportions, sums)
     return sums
 
 
@@ -55,12 +55,13 @@ def _weighted_sums(
     indices: np.ndarray,
     data: np.ndarray,
     depth: np.ndarray,
+    order: np.ndarray,
     codes: np.ndarray,
     weights: np.ndarray,
     proportions: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    for row in range(len(codes)):
+    for row in order:  # by group, so that its weights stay in the cache
         genes, values = indices[indptr[row] : indptr[row + 1]], data[indptr[row] : indptr[row + 1]]
         weight, allowance = weights[codes[row]], OUTLIER_SHARE * depth[row] + OUTLIER_COUNTS
         total, any_large = 0.0, np.uint32(0)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ..._jit import kernel
+from .._exp import exp
 from ._profiles import Profile, pooled_dispersion
 
 if TYPE_CHECKING:
@@ -77,19 +78,30 @@ def _compare(
     total_b: float,
     not_changed: np.ndarray,
 ) -> tuple[float, float, float, float, float, float]:
-    bin_of, table, unchanged = np.empty(len(a), np.uint16), np.empty((N_BINS, 5)), np.empty(N_BINS + 1)
+    genes, n_genes = np.empty(len(a), np.uint32), np.uint64(0)
+    for gene in range(len(a)):
+        genes[n_genes] = gene
+        n_genes += np.uint64(a[gene] + b[gene] >= 4 * LEAST_INFORMATION)  # no rarer gene can be informative
+    both = np.empty((5, n_genes), np.float32)
+    for k in range(len(both[0])):
+        gene = genes[k]
+        both[0, k], both[1, k], both[2, k] = a[gene], b[gene], log_a[gene] - log_b[gene]
+        both[3, k], both[4, k] = variance_a[gene], variance_b[gene]
+
+    bin_of, table, unchanged = np.empty(n_genes, np.uint16), np.empty((N_BINS, 5)), np.empty(N_BINS + 1)
     centre, variance, width, share = 0.0, math.inf, 1e3, math.nan
     # The genes' sampling variances and skews depend on the fit, so they are binned again after a rough one.
     for iterations in (ROUGH_ITERATIONS, MAX_ITERATIONS):
-        offset = math.log(total_b / total_a)
-        if _bin_genes(a, log_a, variance_a, b, log_b, variance_b, offset, centre, width, bin_of, table) < LEAST_SHARED:
+        if _bin_genes(both, math.log(total_b / total_a), centre, width, bin_of, table) < LEAST_SHARED:
             return 0.0, math.inf, 0.0, math.nan, 1.0, 0.5
         start = _kernel_mode(table) if iterations == ROUGH_ITERATIONS else centre
         centre, variance, width, share = _fit_mixture(table, start, iterations, unchanged)
     doubt = min(max(2 - 4 * share, 0.0), 1.0)
     unchanged[N_BINS], trust = share, (1 - doubt) * SHARP / (SHARP + width)
     for gene in range(len(a)):
-        not_changed[gene] = 1 - trust * (1 - unchanged[bin_of[gene]])
+        not_changed[gene] = 1 - trust * (1 - share)
+    for k in range(len(bin_of)):
+        not_changed[genes[k]] = 1 - trust * (1 - unchanged[bin_of[k]])
     from_first = from_both = 0.0
     for at in range(N_BINS):
         if table[at, GENES]:
@@ -100,19 +112,10 @@ def _compare(
 
 @kernel
 def _bin_genes(
-    a: np.ndarray,
-    log_a: np.ndarray,
-    variance_a: np.ndarray,
-    b: np.ndarray,
-    log_b: np.ndarray,
-    variance_b: np.ndarray,
-    offset: float,
-    centre: float,
-    width: float,
-    bin_of: np.ndarray,
-    table: np.ndarray,
+    both: np.ndarray, offset: float, centre: float, width: float, bin_of: np.ndarray, table: np.ndarray
 ) -> float:
     """Tabulate genes by log ratio and by its variance. They enter on their combined count: either alone would bias."""
+    a, b, log_ratio, variance_a, variance_b = both[0], both[1], both[2], both[3], both[4]
     one, origin = np.float32(1), np.float32(offset - centre)
     p, q = np.float32(1 / (1 + math.exp(offset - centre))), np.float32(1 / (1 + math.exp(centre - offset)))
     middle = np.float32(RATIO_BINS // 2)
@@ -124,7 +127,7 @@ def _bin_genes(
         # The log of a small count has a long lower tail, which would pass for change. A Cornish–Fisher term undoes it.
         spread = noise[gene] + np.float32(width)
         skew = (first[gene] * (first[gene] + sampling * q) - second * (second + sampling * p)) / (spread * spread)
-        plain = log_a[gene] - log_b[gene] + origin
+        plain = log_ratio[gene] + origin
         reach = min(spread, one)
         away[gene] = plain + skew * np.float32(1 / 6) * (min(plain * plain, np.float32(9) * reach) - reach)
         by_ratio = np.int32(middle + np.float32(0.5) + middle * away[gene] / (abs(away[gene]) + np.float32(0.5)))
@@ -176,38 +179,21 @@ def _fit_mixture(
 
     The wider the narrow one, the less the data can tell the three apart, and the more the wide ones' prior weighs.
     """
-    n, ratio, noise = table[:, GENES], table[:, RATIO], table[:, NOISE]
-    filled, n_filled = np.empty(N_BINS, np.uint32), 0
+    n, ratio, noise, n_filled = np.empty(N_BINS), np.empty(N_BINS), np.empty(N_BINS), 0
     n_genes = total_precision = 0.0
     for at in range(N_BINS):
-        if n[at]:
-            filled[n_filled] = at
+        if table[at, GENES]:
+            n[n_filled], ratio[n_filled], noise[n_filled] = table[at, GENES], table[at, RATIO], table[at, NOISE]
+            n_genes += n[n_filled]
+            total_precision += n[n_filled] / noise[n_filled]
             n_filled += 1
-            n_genes += n[at]
-            total_precision += n[at] / noise[at]
-    share, shift, spread, density = np.empty(3), np.empty(3), np.empty(3), np.empty(3)
+    share, shift, spread = np.empty(3), np.empty(3), np.empty(3)
     share[0], share[1], share[2] = 0.7, 0.15, 0.15
     shift[0], shift[1], shift[2] = 0.0, 1.2, -1.2
     spread[0], spread[1], spread[2] = 0.0025, CHANGE_VARIANCE, CHANGE_VARIANCE
-    sums = np.empty((3, 6))
+    chances, sums = np.empty((3, n_filled)), np.empty((3, 6))
     for _ in range(iterations):
-        sums[:] = 0.0
-        for at in filled[:n_filled]:
-            away, total = ratio[at] - centre, 0.0
-            for k in range(3):
-                precision = 1 / (noise[at] + spread[k])
-                exponent = min((away - shift[k]) ** 2 * precision / 2, 600.0 - 100.0 * (k > 0))
-                density[k] = share[k] * math.sqrt(precision) * math.exp(-exponent)
-                total += density[k]
-            unchanged[at] = density[0] / total
-            for k in range(3):
-                genes, precision = n[at] * density[k] / total, 1 / (noise[at] + spread[k])
-                sums[k, 0] += genes
-                sums[k, 1] += genes * precision
-                sums[k, 2] += genes * precision * away
-                sums[k, 3] += genes * precision**2
-                sums[k, 4] += genes * precision**2 * away
-                sums[k, 5] += genes * precision**2 * (away**2 - noise[at])
+        _expect(n, ratio, noise, centre, share, shift, spread, chances, sums)
         blur = n_genes * (spread[0] / (BLUR + n_genes / total_precision)) ** 2 / 20
         step, earlier_share = sums[0, 2] / sums[0, 1], share[0]
         for k in range(3):
@@ -224,11 +210,54 @@ def _fit_mixture(
             break
 
     information = lost = scatter = 0.0
-    for at in filled[:n_filled]:
-        precision = 1 / (noise[at] + spread[0])
-        score = (ratio[at] - centre) * precision
-        information += n[at] * unchanged[at] * precision
-        lost += n[at] * unchanged[at] * (1 - unchanged[at]) * score**2
-        scatter += n[at] * (unchanged[at] * score) ** 2
+    i = 0
+    for at in range(N_BINS):
+        if table[at, GENES]:
+            chance, precision = chances[0, i], 1 / (noise[i] + spread[0])
+            unchanged[at], score = chance, (ratio[i] - centre) * precision
+            information += n[i] * chance * precision
+            lost += n[i] * chance * (1 - chance) * score**2
+            scatter += n[i] * (chance * score) ** 2
+            i += 1
     information = max(information - lost, information / 20)
     return centre, max(scatter / information, 1.0) / information, spread[0], share[0]
+
+
+@kernel
+def _expect(
+    n: np.ndarray,
+    ratio: np.ndarray,
+    noise: np.ndarray,
+    centre: float,
+    share: np.ndarray,
+    shift: np.ndarray,
+    spread: np.ndarray,
+    chances: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Share each bin out among the components, and sum each one's moments, in loops that vectorize."""
+    for k in range(3):
+        chance, prior, mean, variance = chances[k], share[k], centre + shift[k], spread[k]
+        most = 500.0 if k else 600.0  # so that a wide component claims the bins that are far from all three
+        for i in range(len(chance)):
+            precision = 1 / (noise[i] + variance)
+            chance[i] = prior * math.sqrt(precision) * exp(-min((ratio[i] - mean) ** 2 * precision / 2, most))
+    for i in range(chances.shape[1]):
+        scale = 1 / (chances[0, i] + chances[1, i] + chances[2, i])
+        chances[0, i] *= scale
+        chances[1, i] *= scale
+        chances[2, i] *= scale
+    for k in range(3):
+        chance, variance = chances[k], spread[k]
+        genes = weight = pull = square_weight = square_pull = excess = 0.0
+        for i in range(len(chance)):
+            away, precision = ratio[i] - centre, 1 / (noise[i] + variance)
+            once = n[i] * chance[i] * precision
+            genes += n[i] * chance[i]
+            weight += once
+            pull += once * away
+            square_weight += once * precision
+            square_pull += once * precision * away
+            excess += once * precision * (away * away - noise[i])
+        sums[k, 0], sums[k, 1], sums[k, 2] = genes, weight, pull
+        sums[k, 3], sums[k, 4], sums[k, 5] = square_weight, square_pull, excess

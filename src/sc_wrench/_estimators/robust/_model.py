@@ -68,34 +68,28 @@ class _Group:
 
 def fit_model(sample: Counts, members: Sequence[np.ndarray], found: Found | None = None) -> Model:
     """Fit loaded, filled cells in the groups that were `found`, or else in the user's, which may hide populations."""
-    search = found is None and len(members) <= MANY_GROUPS  # else too few cells of each are sampled
+    few = len(members) <= MANY_GROUPS  # else each has too few sampled cells to search, or to be worth a thread
+    read, n_jobs = partial(_read_group, sample, search=few and found is None), sample.n_jobs if few else 1
     found = found or Found.nothing(sample.n_genes)
-    groups = list(in_threads(partial(_read_group, sample, search=search), members, sample.n_jobs))
+    groups = list(in_threads(read, members, n_jobs))
     profiles = [group.profile for group in groups]
     pooled = pooled_dispersion(profiles)
-
-    def prepare(group: _Group) -> tuple[np.ndarray, Side]:
-        dispersion = shrink(group.profile, pooled)
-        return dispersion, Side.of(group.profile, np.where(group.stable < 0.5, np.inf, dispersion))
-
-    dispersions, sides = zip(*in_threads(prepare, groups, sample.n_jobs), strict=True)
+    dispersions = [shrink(profile, pooled) for profile in profiles]
+    sides = [Side.of(g.profile, np.where(g.stable < 0.5, np.inf, d)) for g, d in zip(groups, dispersions, strict=True)]
     pairs, comparisons = _compare_neighbours(groups, sides, sample.n_jobs)
 
     def run_checks(g: int) -> np.ndarray:
         return _check_assumptions(sample.block(groups[g].cells), groups[g], dispersions[g])
 
-    by_abundance, by_stability = np.stack(list(in_threads(run_checks, range(len(groups)), sample.n_jobs)), axis=1)
+    by_abundance, by_stability = np.stack(list(in_threads(run_checks, range(len(groups)), n_jobs)), axis=1)
     observed, expected = by_abundance.sum(axis=0)
     design_effect = max(observed / expected, 1.0) if expected > 1e-10 else UNMEASURED_DESIGN_EFFECT
     steady = steady_depth(profiles, dispersions, found.stable)
     # The last row sums to the plain depth. It is for groups of which no cell was sampled.
     weights, proportions = np.ones((2, len(groups) + 1, sample.n_genes), np.float32)
-
-    def set_weights(g: int) -> None:
-        proportions[g] = profiles[g].proportions
-        weights[g] = _weights(groups[g], dispersions[g], steady.weights, design_effect, *by_stability[g])
-
-    list(in_threads(set_weights, range(len(groups)), sample.n_jobs))
+    for g, group in enumerate(groups):
+        proportions[g] = group.profile.proportions
+        weights[g] = _weights(group, dispersions[g], steady.weights, design_effect, *by_stability[g])
     offsets = solve(sides, pairs, comparisons, steady.log_depth, design_effect=design_effect, blur=found.blur)
     return Model(weights, proportions, offsets, (offsets.log_factor - steady.log_depth) * (1 - design_effect**-2))
 

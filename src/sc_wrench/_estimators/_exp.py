@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from ..._jit import kernel
+from .._jit import kernel
 
 _LOG_2 = math.log(2)
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(10, -1, -1))
