@@ -3,7 +3,7 @@
 from ._block import Block
 from ._counts import Counts
 from ._damage import reading
-from ._divide import divide_rows
+from ._divide import divide_rows, make_room
 from ._margins import detected_genes, filled_cells, gene_totals
 from ._storage import is_lazy, is_on_disk
 
@@ -16,5 +16,6 @@ __all__ = [
     "gene_totals",
     "is_lazy",
     "is_on_disk",
+    "make_room",
     "reading",
 ]

@@ -14,6 +14,9 @@ from ._block import as_float
 from ._storage import is_lazy
 
 ENTRIES_PER_TASK = 2**22
+ENTRIES_PER_PAGE = 512
+
+Room = tuple[np.ndarray, np.ndarray]
 
 
 def result_dtype(dtype: np.dtype) -> np.dtype:
@@ -21,14 +24,23 @@ def result_dtype(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.float64 if dtype.kind == "f" and dtype.itemsize >= 8 else np.float32)
 
 
-def divide_rows(matrix: Any, divisors: np.ndarray, *, n_jobs: int | None = None) -> Any:
+def make_room(matrix: Any) -> Room | None:
+    """Allocate a sparse result's arrays and touch their pages, which can take longer than filling them."""
+    if not (sp.issparse(matrix) and matrix.format in ("csr", "csc")):
+        return None
+    indices, data = _blank(matrix)
+    indices[::ENTRIES_PER_PAGE] = data[::ENTRIES_PER_PAGE] = 0
+    return indices, data
+
+
+def divide_rows(matrix: Any, divisors: np.ndarray, *, room: Room | None = None, n_jobs: int | None = None) -> Any:
     """Divide a checked matrix. The result has its format and shares no buffer with it."""
     if is_lazy(matrix):
         from ._dask import divide_lazily
 
         return divide_lazily(matrix, divisors)
     if sp.issparse(matrix):
-        return _divide_sparse(matrix if matrix.format == "csc" else matrix.tocsr(), 1 / divisors, n_jobs)
+        return _divide_sparse(matrix if matrix.format == "csc" else matrix.tocsr(), 1 / divisors, room, n_jobs)
     result = np.empty_like(matrix, result_dtype(matrix.dtype), subok=False)
     step = ENTRIES_PER_TASK // max(matrix.shape[1], 1) + 1
 
@@ -40,10 +52,13 @@ def divide_rows(matrix: Any, divisors: np.ndarray, *, n_jobs: int | None = None)
     return result
 
 
-def _divide_sparse(matrix: Any, scales: np.ndarray, n_jobs: int | None) -> Any:
+def _blank(matrix: Any) -> Room:
+    return np.empty(matrix.nnz, matrix.indices.dtype), np.empty(matrix.nnz, result_dtype(matrix.dtype))
+
+
+def _divide_sparse(matrix: Any, scales: np.ndarray, room: Room | None, n_jobs: int | None) -> Any:
     indptr = matrix.indptr.astype(np.int64)
-    indices = np.empty(indptr[-1], matrix.indices.dtype)
-    data = np.empty(indptr[-1], result_dtype(matrix.dtype))
+    indices, data = room or _blank(matrix)
 
     def divide(lines: tuple[int, int]) -> bool:
         start, stop = lines

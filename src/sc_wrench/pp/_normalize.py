@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from .._anndata import record, slots
 from .._anndata.destination import plan
-from .._counts import divide_rows
+from .._counts import divide_rows, make_room
 from .._report import info
 from ._size_factors import Request
 
@@ -75,9 +76,11 @@ def normalize(
     adata, counts = request.open(adata, copy=copy)
     source = slots.of_layer(layer)
     destination = plan(adata, source, counts.matrix, out_layer)
-    factors = request.estimate(adata, counts)
+    with ThreadPoolExecutor(1) as meanwhile:
+        room = meanwhile.submit(make_room, counts.matrix)
+        factors = request.estimate(adata, counts)
     scale = 1.0 if target_sum is None else target_sum / factors.typical_depth
-    normalized = divide_rows(counts.matrix, factors.size / scale, n_jobs=n_jobs)
+    normalized = divide_rows(counts.matrix, factors.size / scale, room=room.result(), n_jobs=n_jobs)
 
     request.store(adata, counts, factors, target_sum=target_sum)
     if slots.get(adata, destination.counts) is None:
