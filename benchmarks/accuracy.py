@@ -61,13 +61,16 @@ def simulated_errors(scenario, seeds=3):
     return sum(errors(all_factors(adata), adata.obs["true_size_factor"]) for adata in runs) / seeds
 
 
-def response_to_thinning(path, label):
-    """Each cell keeps a known share of its reads; in a random half of them, 30% of the genes also fall fourfold.
+def response_to_thinning(path, label, by_label):
+    """Each cell keeps a known share of its reads; in some cells, 30% of the genes also fall fourfold.
 
+    Those are a random half or, `by_label`, every other group in order of size.
     This cannot see a bias that was there before.
     """
     before, rng = ad.read_h5ad(path), np.random.default_rng(0)
     treated, falls = rng.random(before.n_obs) < 0.5, rng.random(before.n_vars) < 0.3
+    if by_label:
+        treated = before.obs[label].isin(before.obs[label].value_counts().index[1::2]).to_numpy()
     before.obs["group"] = before.obs[label].astype(str) + np.where(treated, ", treated", "")
     kept, after = rng.uniform(0.3, 1, before.n_obs), before.copy()
     cell = np.repeat(np.arange(before.n_obs), np.diff(before.X.indptr))
@@ -123,6 +126,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["simulated", "thinned", "coverage", "figure"])
     parser.add_argument("--data", type=Path, help="the folder of real data, for `thinned`")
+    parser.add_argument("--by-label", action="store_true", help="for `thinned`: change whole cell types or conditions")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
     if arguments.part == "figure":
@@ -131,7 +135,8 @@ if __name__ == "__main__":
         if arguments.data is None:
             parser.error("`thinned` needs --data")
         paths = {name: arguments.data / f"{name}.h5ad" for name in REAL}
-        print(markdown(pd.DataFrame({n: response_to_thinning(p, REAL[n]) for n, p in paths.items() if p.exists()})))
+        found = {n: response_to_thinning(p, REAL[n], arguments.by_label) for n, p in paths.items() if p.exists()}
+        print(markdown(pd.DataFrame(found)))
     else:
         measure = simulated_errors if arguments.part == "simulated" else coverage
         print(markdown(pd.DataFrame({name: measure(scenario) for name, scenario in SCENARIOS.items()})))

@@ -25,8 +25,8 @@ def matrix_bytes(adata):
     return adata.X.data.nbytes + adata.X.indices.nbytes + adata.X.indptr.nbytes
 
 
-def seconds(function, prepare, repeats=5):
-    """The median time of `function(prepare())`, after one call that compiles."""
+def timings(function, prepare, repeats):
+    """The times of `function(prepare())`, after one call that compiles."""
     times = []
     for _ in range(repeats + 1):
         argument = prepare()
@@ -35,17 +35,21 @@ def seconds(function, prepare, repeats=5):
         function(argument)
         times.append(time.perf_counter() - started)
         del argument
-    return float(np.median(times[1:]))
+    return times[1:]
+
+
+def seconds(function, prepare, repeats=5):
+    return float(np.median(timings(function, prepare, repeats)))
+
+
+def baseline(adata):
+    """Keep the counts in a layer and call `normalize_total`, as scanpy's tutorial does."""
+    adata.layers["counts"] = adata.X.copy()
+    sc.pp.normalize_total(adata)
 
 
 def baseline_seconds(adata, repeats=5):
-    """Keep the counts in a layer and call `normalize_total`, as scanpy's tutorial does."""
-
-    def normalize_total(fresh):
-        fresh.layers["counts"] = fresh.X.copy()
-        sc.pp.normalize_total(fresh)
-
-    return seconds(normalize_total, adata.copy, repeats)
+    return seconds(baseline, adata.copy, repeats)
 
 
 def added_bytes(function, argument):

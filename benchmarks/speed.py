@@ -11,7 +11,7 @@ from pathlib import Path
 import anndata as ad
 import numpy as np
 import scipy.io
-from common import added_bytes, baseline_seconds, large_input, matrix_bytes, seconds, shell
+from common import added_bytes, baseline, large_input, matrix_bytes, seconds, shell, timings
 
 import sc_wrench as sw
 
@@ -29,15 +29,16 @@ def took(function, adata, groupby, repeats=3):
 
 
 def beside_scanpy(_):
+    """Print the fastest, median and slowest of 15 calls: on a virtual machine, fresh memory can slow any of them."""
     adata = large_input()
-    baseline = baseline_seconds(adata, 3)
-    print(f"scanpy: {baseline:.2f} s, {adata.X.nnz / adata.n_obs:.0f} nonzeros a cell")
+    theirs = np.quantile(timings(baseline, adata.copy, 15), [0, 0.5, 1])
+    print(f"scanpy: {theirs.round(2)} s, {adata.X.nnz / adata.n_obs:.0f} nonzeros a cell")
     for groupby in ("group", None):
-        both, estimate = (took(function, adata, groupby) for function in (sw.pp.normalize, sw.pp.size_factors))
+        ours = np.quantile(timings(partial(sw.pp.normalize, groupby=groupby), partial(shell, adata), 15), [0, 0.5, 1])
+        estimate = took(sw.pp.size_factors, adata, groupby)
         memory = added_bytes(partial(sw.pp.size_factors, groupby=groupby), shell(adata)) / matrix_bytes(adata)
-        print(
-            f"{groupby=}: normalize {both:.2f} s, {both / baseline:.2f} x; size_factors {estimate:.2f} s, {memory:.1%}"
-        )
+        print(f"{groupby=}: normalize {ours.round(2)} s, {(ours / theirs).round(2)} x")
+        print(f"  size_factors {estimate:.2f} s, adding {memory:.1%}")
 
 
 def groups(_):
@@ -55,8 +56,8 @@ def cells(_):
         print(f"{n_cells:,} cells, {part.X.nnz:,} nonzeros: {labelled:.2f} s with labels, {unlabelled:.2f} s without")
 
 
-def beside_scran(data):
-    adata = ad.read_h5ad(data / "zheng2017_pbmc_facs.h5ad")
+def beside_scran(data, copies=1):
+    adata = ad.concat([ad.read_h5ad(data / "zheng2017_pbmc_facs.h5ad")] * copies, index_unique="-")
     with tempfile.TemporaryDirectory() as folder:
         scipy.io.mmwrite(Path(folder, "counts.mtx"), adata.X)
         np.savetxt(Path(folder, "labels.txt"), adata.obs["cell_type"].cat.codes, fmt="%d")
@@ -76,12 +77,13 @@ def first_call(data):
 
 
 if __name__ == "__main__":
-    parts = {"scanpy": beside_scanpy, "groups": groups, "cells": cells, "scran": beside_scran, "first": first_call}
+    with_data = {"scran": beside_scran, "scran-tenfold": partial(beside_scran, copies=10), "first": first_call}
+    parts = {"scanpy": beside_scanpy, "groups": groups, "cells": cells} | with_data
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=list(parts))
-    parser.add_argument("--data", type=Path, help="the folder of real data, for `scran` and `first`")
+    parser.add_argument("--data", type=Path, help=f"the folder of real data, for {', '.join(with_data)}")
     arguments = parser.parse_args()
-    if arguments.data is None and {"scran", "first"} & set(arguments.parts):
-        parser.error("`scran` and `first` need --data")
+    if arguments.data is None and set(with_data) & set(arguments.parts):
+        parser.error(f"{', '.join(with_data)} need --data")
     for part in arguments.parts:
         parts[part](arguments.data)
