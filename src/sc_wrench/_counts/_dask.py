@@ -12,9 +12,9 @@ import dask
 import dask.array as da
 import numpy as np
 import scipy.sparse as sp
+from dask.callbacks import Callback
 from dask.task_spec import DataNode, List, Task, TaskRef
 from tqdm import tqdm
-from tqdm.dask import TqdmCallback
 
 from .._report import BAR, QUIET_SECONDS, progress
 from ._block import wrap_csr
@@ -106,7 +106,9 @@ class _Graph:
         client = getattr(get, "__self__", None)
         if client is None:
             delay = max(QUIET_SECONDS - (time.monotonic() - started), 0)
-            with TqdmCallback(tqdm_class=tqdm, desc=DESCRIPTION, **(BAR | {"delay": delay})):
+            # Not tqdm's own callback, whose import warns in a notebook without widgets.
+            bar = tqdm(desc=DESCRIPTION, total=len(keys), **(BAR | {"delay": delay}))
+            with bar, Callback(posttask=lambda key, *_: bar.update(key in keys)):
                 return reduce(Summary.extend, get(self.tasks, keys, num_workers=None if n_jobs == -1 else n_jobs))
         # The graph is large by the cells' positions and labels, about which the user can do nothing.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
