@@ -175,6 +175,11 @@ def test_bulk_samples_with_changes_of_their_own():
     assert error(factors(counts, np.arange(16) % 2), np.ones(16)) < 0.03
 
 
+def test_a_label_of_bulk_samples_may_hide_conditions():
+    adata = sw.datasets.simulate(40, 8000, groups=4, changed=0.3, depth=2e6, noise=0.2)
+    assert error(factors(adata.X, np.zeros(40, int)), adata.obs["true_size_factor"]) < 0.03
+
+
 def test_deep_cells_with_dropouts_are_not_taken_for_bulk():
     rng = np.random.default_rng(0)
     size, means = rng.lognormal(0, 0.5, 60), rng.lognormal(4, 1, 4000)

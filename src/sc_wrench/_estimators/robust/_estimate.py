@@ -34,20 +34,21 @@ def estimate(counts: Counts, groups: Groups | None, rng: np.random.Generator) ->
         groups = Groups.numbered(np.searchsorted(sampled[1:], np.arange(counts.n_cells), side="right"))
     if groups is None and (found := find_clusters(sample)) is not None:
         clusters, members, scores = found
-        model = fit_model(sample, members, Found(clusters.blur, stable_genes(sample, scores)))
+        model, stable = fit_model(sample, members, Found(clusters.blur, stable_genes(sample, scores)))
         codes, size = counts.map(partial(_assign_and_apply, clusters=clusters, model=model)).T
         fitted, codes = np.unique(codes.astype(np.int64), return_inverse=True)
         groups = Groups.numbered(codes)
     else:
         groups = groups or Groups.numbered(np.zeros(counts.n_cells, np.int64))
         in_sample = groups.take(sampled)
-        model = fit_model(sample, in_sample.members(), None if labelled else Found.nothing(counts.n_genes))
+        members = in_sample.members()
+        model, stable = fit_model(sample, members, None if labelled else Found.nothing(counts.n_genes))
         fitted = in_sample.names.get_indexer(groups.names)
         block_entries = min(model.weights.size, LARGEST_BLOCK)
         size = counts.map(model.size_factors, fitted[groups.codes], least_entries=block_entries)
 
     if len(sampled) == np.count_nonzero(counts.depth):
-        size[sampled] *= library_corrections(sample, size[sampled], groups.take(sampled).members())
+        size[sampled] *= library_corrections(sample, size[sampled], members, stable)
 
     def by_group(values: np.ndarray, unsampled: float) -> np.ndarray:
         return np.append(values, unsampled)[fitted]

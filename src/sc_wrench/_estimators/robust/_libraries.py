@@ -22,19 +22,23 @@ if TYPE_CHECKING:
 # A typical library expects this many counts in each of this many genes, and detects all but this share of them.
 # Single cells fail one test or the other, and their dropouts would tie the mode to depth.
 WELL_COUNTED, LEAST_GENES, MOST_DROPOUT = 10.0, 2000, 0.005
+SURELY_STABLE = 0.9  # other genes are left out: where a label hides two conditions, they would drag the mode
 BY_CHANCE = 3.0  # standard errors
 
 
-def library_corrections(sample: Counts, size: np.ndarray, members: Sequence[np.ndarray]) -> np.ndarray:
+def library_corrections(
+    sample: Counts, size: np.ndarray, members: Sequence[np.ndarray], stable: Sequence[np.ndarray]
+) -> np.ndarray:
     """Return the factors that move each library to its mode against its group, and keep the groups' levels."""
     corrections = np.ones(len(size))
-    for cells in members:
+    for cells, of_group in zip(members, stable, strict=True):
         if len(cells) < 2 or np.median(sample.depth[cells]) < WELL_COUNTED * LEAST_GENES:
             continue
         block, of_cells = sample.block(cells), size[cells]
         profile = summarize(block, sample.n_genes, of_cells, of_cells.min() / of_cells)
         if _is_bulk(block, profile.proportions * np.median(of_cells)):
-            against_group = partial(_compare_one, block, of_cells, Side.of(profile, np.zeros_like(profile.counts)))
+            group = Side.of(profile, np.where(of_group > SURELY_STABLE, 0, np.inf).astype(np.float32))
+            against_group = partial(_compare_one, block, of_cells, group)
             corrections[cells] = _beyond_chance(list(in_threads(against_group, range(len(cells)), sample.n_jobs)))
     return corrections
 

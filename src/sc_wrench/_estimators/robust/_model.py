@@ -66,8 +66,13 @@ class _Group:
         np.minimum(self.stable, unchanged, out=self.stable)
 
 
-def fit_model(sample: Counts, members: Sequence[np.ndarray], found: Found | None = None) -> Model:
-    """Fit loaded, filled cells in the groups that were `found`, or else in the user's, which may hide populations."""
+def fit_model(
+    sample: Counts, members: Sequence[np.ndarray], found: Found | None = None
+) -> tuple[Model, list[np.ndarray]]:
+    """Fit loaded, filled cells in the groups that were `found`, or else in the user's, which may hide populations.
+
+    Returns the model and, for each group, each gene's chance of being stable.
+    """
     few = len(members) <= MANY_GROUPS  # else each has too few sampled cells to search, or to be worth a thread
     read, n_jobs = partial(_read_group, sample, search=few and found is None), sample.n_jobs if few else 1
     found = found or Found.nothing(sample.n_genes)
@@ -91,7 +96,8 @@ def fit_model(sample: Counts, members: Sequence[np.ndarray], found: Found | None
         proportions[g] = group.profile.proportions
         weights[g] = _weights(group, dispersions[g], steady.weights, design_effect, *by_stability[g])
     offsets = solve(sides, pairs, comparisons, steady.log_depth, design_effect=design_effect, blur=found.blur)
-    return Model(weights, proportions, offsets, (offsets.log_factor - steady.log_depth) * (1 - design_effect**-2))
+    steps = (offsets.log_factor - steady.log_depth) * (1 - design_effect**-2)
+    return Model(weights, proportions, offsets, steps), [group.stable for group in groups]
 
 
 def _read_group(sample: Counts, cells: np.ndarray, *, search: bool) -> _Group:
