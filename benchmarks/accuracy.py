@@ -30,11 +30,11 @@ SCENARIOS = {
     "bulk": {"n_cells": 6, "n_genes": 12_000, "groups": 2, "changed": 0.3, "depth": 2e6, "noise": 0.15},
 }
 REAL = {
-    "zheng2017_pbmc_facs": "cell_type",
-    "baron2016_mouse1": "cell_type",
-    "cellbench_sc_celseq2": "cell_line",
-    "mouse_diet": "diet",
-    "tara_oceans": "layer_code",
+    "Blood": ("zheng2017_pbmc_facs", "cell_type"),
+    "Pancreas": ("baron2016_mouse1", "cell_type"),
+    "Cell lines": ("cellbench_sc_celseq2", "cell_line"),
+    "Gut": ("mouse_diet", "diet"),
+    "Ocean": ("tara_oceans", "layer_code"),
 }
 
 
@@ -134,8 +134,8 @@ if __name__ == "__main__":
     elif arguments.part == "thinned":
         if arguments.data is None:
             parser.error("`thinned` needs --data")
-        paths = {name: arguments.data / f"{name}.h5ad" for name in REAL}
-        found = {n: response_to_thinning(p, REAL[n], arguments.by_label) for n, p in paths.items() if p.exists()}
+        paths = {title: (arguments.data / f"{name}.h5ad", label) for title, (name, label) in REAL.items()}
+        found = {title: response_to_thinning(*at, arguments.by_label) for title, at in paths.items() if at[0].exists()}
         print(markdown(pd.DataFrame(found)))
     else:
         measure = simulated_errors if arguments.part == "simulated" else coverage
