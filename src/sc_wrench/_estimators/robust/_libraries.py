@@ -50,9 +50,8 @@ def _is_bulk(block: Block, expected: np.ndarray) -> bool:
 
 
 def _compare_one(block: Block, size: np.ndarray, group: Side, cell: int) -> Comparison:
-    entries, counts = slice(*block.indptr[cell : cell + 2]), np.zeros_like(group.counts)
-    counts[block.indices[entries]] = block.data[entries]
-    return compare(Side(counts, np.log(counts + 0.5), group.variance, float(size[cell])), group)[0]
+    alone = summarize(block, len(group.counts), size, np.ones(len(size)), slice(cell, cell + 1))
+    return compare(Side.of(alone, group.variance), group)[0]
 
 
 def _beyond_chance(comparisons: Sequence[Comparison]) -> np.ndarray:
