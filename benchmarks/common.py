@@ -17,8 +17,9 @@ def large_input(n_cells=100_000, groups=20):
 
 
 def shell(adata):
-    """A new AnnData around the same matrix."""
-    return ad.AnnData(adata.X, obs=adata.obs.copy(), var=adata.var.copy())
+    """A new AnnData around the same matrix and results."""
+    parts = {name: getattr(adata, name).copy() for name in ("obs", "var", "uns")}
+    return ad.AnnData(adata.X, **parts, obsm=dict(adata.obsm), varm=dict(adata.varm))
 
 
 def matrix_bytes(adata):

@@ -15,12 +15,12 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from common import baseline_seconds, seconds
+from common import baseline_seconds, seconds, shell
+from diagnostics import TOOLS
 
 import sc_wrench as sw
+from sc_wrench._estimators import METHODS
 
-METHODS = "robust w0 w1 w2 w3 variance_median hurdle_median hurdle_matching spike_in total tmm deseq poscounts css clr"
-TOOLS = ("pseudocount_bias", "spike_in_trend", "compare_methods", "fold_change_bias")
 RANKS = ["phylum", "order", "genus"]
 SIZES = {
     "cells": {"small": (700, 9000), "large": (250_000, 30_000)},
@@ -96,7 +96,7 @@ CALLS = {
     "pp.normalize": ("cells", sw.pp.normalize, None),
     "pp.normalize, labels": ("cells", lambda adata: sw.pp.normalize(adata, "group"), None),
     "pp.normalize, CSC": ("cells", sw.pp.normalize, stored_as(sp.csc_matrix)),
-    **{f"pp.size_factors, {method}": ("cells", estimate(method), None) for method in [*METHODS.split(), "pooling"]},
+    **{f"pp.size_factors, {method}": ("cells", estimate(method), None) for method in METHODS},
     "pp.composition": ("cells", lambda adata: sw.pp.composition(adata, "donor", "group"), None),
     **{f"tl.{tool}": ("cells", diagnose(tool), None) for tool in TOOLS},
     "pl.size_factors": ("cells", draw("size_factors"), estimate("robust")),
@@ -112,12 +112,6 @@ CALLS = {
     "tl.relative_shift": ("samples", nested, None),
     "pl.relative_shift": ("samples", draw("relative_shift"), nested),
 }
-
-
-def fresh(adata):
-    """A new AnnData around the same matrix and results."""
-    parts = {name: getattr(adata, name).copy() for name in ("obs", "var", "uns")}
-    return ad.AnnData(adata.X, **parts, obsm=dict(adata.obsm), varm=dict(adata.varm))
 
 
 def once(call, adata):
@@ -149,7 +143,7 @@ def table(names, columns):
             if kind == "cells":
                 took = baseline_seconds(inputs[kind, size], 3)
                 print(f"{size} cells: {inputs[kind, size].X.nnz:,} nonzeros; scanpy takes {took:.3f} s", flush=True)
-        adata = fresh(inputs[kind, size])
+        adata = shell(inputs[kind, size])
         if before is not None:
             before(adata)
         return adata
@@ -157,9 +151,9 @@ def table(names, columns):
     for name in names:
         call, small = CALLS[name][1], prepared(name, "small")
         times = first_calls(name, small) if "first" in columns else []
-        works = np.isfinite(once(call, fresh(small)))
+        works = np.isfinite(once(call, shell(small)))
         if "small" in columns:
-            times.append(seconds(call, lambda small=small: fresh(small), 3) if works else np.nan)
+            times.append(seconds(call, lambda small=small: shell(small), 3) if works else np.nan)
         if "large" in columns:
             times.append(min(once(call, prepared(name, "large")) for _ in range(2)))
         print(f"| `{name}` | {' | '.join('refuses' if np.isnan(t) else f'{t:.2g}' for t in times)} |", flush=True)
