@@ -82,6 +82,14 @@ def test_forms_of_the_same_data_agree(tmp_path):
     np.testing.assert_allclose(predictions(adata, covariates="sex"), expected)
 
 
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_units_of_counts_and_covariates_do_not_matter(unit):
+    adata = cohort()
+    expected = predictions(adata, covariates="bmi")
+    adata.X, adata.obs["bmi"] = adata.X * unit, adata.obs["bmi"] * unit
+    np.testing.assert_allclose(predictions(adata, covariates="bmi"), expected)
+
+
 def test_a_view_leaves_its_parent_alone():
     adata = cohort()
     view = adata[:30]
@@ -105,6 +113,8 @@ def test_a_view_leaves_its_parent_alone():
         (None, {"key_added": "a/b"}, "without '/'"),
         (lambda a: a.X.__setitem__((3, 1), -1), {}, "negative values in 's3'"),
         (lambda a: a.obs.__setitem__("age", 5), {}, "the same in every sample"),
+        (lambda a: a.obs.__setitem__("age", a.obs["age"] * 1e200), {}, "too large.*Change its unit"),
+        (lambda a: a.obs.__setitem__("age", a.obs["age"] * 1e-200), {}, "too small.*Change its unit"),
         (lambda a: a.obs.__setitem__("age", np.inf), {}, "infinite"),
         (lambda a: setattr(a, "obs", a.obs.assign(age=a.obs["age"].head(4))), {}, "Too few samples: 4"),
         (lambda a: setattr(a, "obs", a.obs.astype({"bmi": str})), {"covariates": "bmi"}, "48 levels"),

@@ -78,7 +78,7 @@ def test_converges_with_ties_and_absent_or_duplicated_parts(penalty, seed, n, p,
 
 
 @pytest.mark.parametrize("penalty", PENALTIES)
-@pytest.mark.parametrize("unit", [1e-12, 1e12])
+@pytest.mark.parametrize("unit", [1e-95, 1e-12, 1e12, 1e95])
 def test_units_of_the_outcome_do_not_matter(penalty, unit):
     rng = np.random.default_rng(3)
     counts, _, y = random_problem(rng, 30, 15)

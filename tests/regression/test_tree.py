@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from regression.problems import ancestors, random_parents
 
+from sc_wrench.pl._outline import outline
 from sc_wrench.regression import Tree
-from sc_wrench.regression._outline import outline
 
 
 def clades(tree):
@@ -35,6 +35,28 @@ def test_clades_are_the_sets_of_parts_that_share_a_named_prefix(rows):
     tree = Tree.from_ranks(rows)
     assert clades(tree) == sorted(clade for clade in shared if len(clade) > 1)
     assert np.all(tree.parents[:-1] > np.arange(len(tree.parents) - 1))
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        ";".join,
+        list,
+        lambda row: "; ".join(f"{rank}__{name}" for rank, name in zip("kpg", row, strict=True)),
+        lambda row: "|".join(row).rstrip("|"),
+        lambda row: ";".join(name or "__" for name in row),
+        lambda row: "".join(f"{name}({90 + len(''.join(row))});" if name else ";" for name in row),
+    ],
+)
+def test_a_lineage_in_one_column_is_split_into_ranks(write):
+    rows = [("A", "B", "x"), ("A", "B", "x"), ("A", "B", ""), ("A", "", ""), ("A", "", ""), ("C", "D", "y")]
+    tree = Tree.from_ranks(pd.Series([*map(write, rows), None]))
+    assert clades(tree) == [(0, 1), (0, 1, 2), (0, 1, 2, 3, 4), (0, 1, 2, 3, 4, 5, 6)]
+
+
+def test_a_separator_in_a_few_labels_is_only_text():
+    tree = Tree.from_ranks(["T", "T", "T|NK", "T|NK", "B", "B"])
+    assert clades(tree) == [(0, 1), (0, 1, 2, 3, 4, 5), (2, 3), (4, 5)]
 
 
 def test_ranks_from_fine_to_coarse_are_pointed_out():

@@ -12,12 +12,12 @@ from matplotlib.ticker import MaxNLocator
 
 from .._labels import column
 from .._report import counted
-from ..regression._outline import Branch, outline
-from ..regression._ranks import read_rank
+from ..regression._ranks import read_ranks
 from ..regression._tree import Tree
 from ._axes import DARK_GREY, SMALL, label, shortened
 from ._canvas import literal
 from ._groups import DISTINCT_COLORS
+from ._outline import Branch, outline
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -34,7 +34,7 @@ def draw_tree(ax: Axes, adata: AnnData, key: str, max_rows: int) -> None:
     params = adata.uns[key]["params"]
     parts = pd.DataFrame({name: column(adata.var, f"{key}_{name}", "var") for name in ("coef", "share", "group")})
     coef, shares, groups = parts["coef"].to_numpy(), parts["share"].to_numpy(), pd.factorize(parts["group"])[0]
-    ranks = {rank: read_rank(column(adata.var, rank, "var")) for rank in params.get("tree", ())}
+    ranks = dict(read_ranks(pd.DataFrame({rank: column(adata.var, rank, "var") for rank in params.get("tree", ())})))
     table = pd.DataFrame(ranks or {"group": _group_names(parts)}, index=adata.var_names)
     tree = Tree.from_ranks(table)
     root = outline(tree, coef, shares, max_rows)

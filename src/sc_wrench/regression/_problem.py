@@ -105,12 +105,16 @@ class Problem:
         rows = np.empty((p + 1 if n > p + 1 else max(n_rows, p + 1), n))
         np.subtract(samples.proportions.T, self._mean_composition[:, None], out=rows[:p])
         rows[p] = y - self._mean_y
+        # The solvers see an outcome near 1, whatever its unit. A power of two changes no digit.
+        self._unit = 2.0 ** np.frexp(np.ptp(y))[1]
         loadings = rows[: p + 1] @ basis
         self._on_covariates = loadings @ to_covariates.T
         if basis.size:
             rows[: p + 1] -= loadings @ basis.T
         if np.linalg.norm(rows[p]) <= _ROUNDING * np.linalg.norm(y):
             rows[p] = 0
+        rows[p] /= self._unit
+        self._alpha_unit = self._unit ** (2 - penalty.degree) / n
         if np.linalg.norm(rows[:p]) <= _ROUNDING * np.sqrt(n):
             rows[:p] = 0
         if n > p + 1:
@@ -124,7 +128,7 @@ class Problem:
     def alpha_max(self) -> float:
         """The alpha at which the path starts. If every alpha gives equal coefficients, 1."""
         # Rounded up, so that no part separates there by a rounding error.
-        return self._penalty.greatest_strength(self._design, self._y) * (1 + 1e-12) / self._n or 1.0
+        return self._penalty.greatest_strength(self._design, self._y) * (1 + 1e-12) * self._alpha_unit or 1.0
 
     def grid(self, alphas: int | ArrayLike, eps: float) -> Floats:
         """Return the alphas given, in descending order, or so many from `alpha_max` down."""
@@ -143,11 +147,12 @@ class Problem:
             raise ValueError(f"`tol` and `max_iter` must be positive, but are {tol} and {max_iter}.")
         visited = _fill_in(alphas, self.alpha_max) if self._penalty.degree == 1 else alphas
         with one_blas_thread():
-            solution = self._penalty.solve(self._design, self._y, visited * self._n, float(tol), int(max_iter))
+            solution = self._penalty.solve(self._design, self._y, visited / self._alpha_unit, float(tol), int(max_iter))
         if not np.array_equal(visited, alphas):
             solution = Solution._make(values[np.searchsorted(-visited, -alphas)] for values in solution)
 
-        tree = self._penalty.tree
+        tree, unit = self._penalty.tree, self._unit
+        solution = Solution(solution.coef * unit, solution.objective * unit**2, solution.gap * unit**2, solution.n_iter)
         coef = solution.coef if tree is None else sum_downward(solution.coef, tree.parents, tree.n_leaves)
         coef -= (coef @ self._mean_composition)[:, None]
         covariate_coef = self._on_covariates[-1] - coef @ self._on_covariates[:-1]

@@ -7,8 +7,10 @@ import pandas as pd
 
 from .._report import warn
 
-# Blanks, a bare prefix of Greengenes or GTDB ("g__"), and what `astype(str)` makes of a missing value.
-_GAP = r"|[a-zA-Z]__|nan|None|<NA>"
+# Blanks, a bare prefix of Greengenes, GTDB or SILVA ("g__"), and what `astype(str)` makes of a missing value.
+_GAP = r"|(?:[a-zA-Z]|D_\d+)?__|nan|None|<NA>"
+# Between the ranks of a lineage, with the confidence that mothur puts after each.
+_SEPARATOR = r"(?:\(\d+\))?[;|]"
 
 
 def read_rank(column: pd.Series) -> pd.Categorical:
@@ -17,6 +19,22 @@ def read_rank(column: pd.Series) -> pd.Categorical:
     text = pd.Index([str(label).strip() for label in given.categories], dtype=object)
     codes, labels = pd.factorize(text.where(~text.str.fullmatch(_GAP)))
     return pd.Categorical.from_codes(np.append(codes, -1)[given.codes], labels).remove_unused_categories()
+
+
+def read_ranks(table: pd.DataFrame) -> list[tuple[str, pd.Categorical]]:
+    """Return each rank with its name. A column in which most labels are whole lineages gives several."""
+    ranks = []
+    for name, column in table.items():
+        if column.dtype == object:  # BIOM files hold lineages as lists
+            column = column.map(lambda label: ";".join(map(str, label)) if isinstance(label, list | tuple) else label)
+        rank = read_rank(column)
+        labels = pd.Series(rank.categories, dtype=object)
+        if labels.str.contains(_SEPARATOR).sum() <= len(labels) / 2:
+            ranks.append((str(name), rank))
+        else:
+            pieces = labels.str.split(_SEPARATOR, regex=True, expand=True).reindex(rank.codes)
+            ranks.extend((f"{name} {depth + 1}", read_rank(piece)) for depth, piece in pieces.items())
+    return ranks
 
 
 def warn_if_reversed(ranks: list[pd.Categorical], names: list[str]) -> None:

@@ -22,6 +22,8 @@ TreeLike: TypeAlias = "Tree | pd.DataFrame | ArrayLike | None"
 Columns: TypeAlias = "Sequence[int] | Sequence[str] | None"
 
 MAX_ENTRIES = 250_000_000
+# Beyond this, or its reciprocal, squared errors leave the range of a float.
+LARGEST_OUTCOME = 1e100
 
 
 class Samples(NamedTuple):
@@ -98,6 +100,11 @@ def read_outcome(y: ArrayLike, n_samples: int) -> Floats:
         raise ValueError(f"y must hold one number for each of the {n_samples} samples, but has shape {outcome.shape}.")
     if not np.isfinite(outcome).all():
         raise ValueError("The outcome y contains NaN or infinity. Drop those samples.")
+    if (size := np.abs(outcome).max()) and not 1 / LARGEST_OUTCOME <= size <= LARGEST_OUTCOME:
+        raise ValueError(
+            f"The outcome reaches {size:.3g}, which is too {'large' if size > 1 else 'small'} for its squared errors "
+            f"to be computed. Change its unit, to bring it between {1 / LARGEST_OUTCOME:g} and {LARGEST_OUTCOME:g}."
+        )
     return outcome
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._jit import kernel
-from ._ranks import read_rank, warn_if_reversed
+from ._ranks import read_ranks, warn_if_reversed
 from ._vectors import Floats, Integers, add_scaled
 
 if TYPE_CHECKING:
@@ -88,7 +88,8 @@ class Tree:
         Parameters
         ----------
         ranks
-            One row for each part, and one column for each rank, from the coarsest to the finest.
+            One row for each part, and one column for each rank, from the coarsest to the finest. A column of whole
+            lineages, such as ``k__Bacteria; p__Firmicutes``, is split at each ``;`` or ``|``.
 
         Examples
         --------
@@ -101,8 +102,9 @@ class Tree:
         table = pd.DataFrame(ranks)
         names = list(map(str, table.index))
         parents, deepest = [np.empty(0, np.int64)], np.full(len(table), -1)
-        columns = [read_rank(column) for _, column in table.items()]
-        warn_if_reversed(columns, list(table.columns))
+        named_ranks = read_ranks(table)
+        columns = [rank for _, rank in named_ranks]
+        warn_if_reversed(columns, [name for name, _ in named_ranks])
         for rank in columns:
             named, width = rank.codes >= 0, len(rank.categories)
             nodes, node_of_part = np.unique((deepest[named] + 1) * width + rank.codes[named], return_inverse=True)

@@ -11,9 +11,9 @@ import pandas as pd
 from .. import regression
 from .._anndata import record
 from .._anndata.source import check_anndata
+from .._anndata.study import Study, read_study
 from .._labels import Groups, column, column_names
 from .._report import counted, info, progress
-from ..regression._study import Study, read_study
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

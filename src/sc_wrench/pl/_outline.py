@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
-    from ._tree import Tree
-    from ._vectors import Floats, Integers
+    from ..regression._tree import Tree
+    from ..regression._vectors import Floats, Integers
 
 
 @dataclass

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._anndata import record, slots
 from .._labels import column, read_groups
 from .._report import counted, some, warn
-from ._samples import check_size
+from ..regression._samples import check_size
+from . import record, slots
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-    from ._vectors import Floats, Integers
+    from ..regression._vectors import Floats, Integers
 
 MIN_SAMPLES = 8
 
