@@ -1,9 +1,17 @@
 """The one way that loops are compiled."""
 
+import hashlib
+import inspect
+import sys
 from collections.abc import Callable
+from functools import cache
+from numbers import Number
+from pathlib import Path
+from types import ModuleType
 from typing import TypeVar
 
 import numba
+import numba.extending
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -15,7 +23,24 @@ def kernel(function: F) -> F:
     threads call at once. Sums may be reordered so that they vectorize, but NaN and infinity keep their meaning.
     """
     options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+    # numba names a cache file after the function, and renews it only when the function's own file changes.
+    function.__qualname__ += f"_{_imports_digest(function.__module__)}"
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # neither the install folder nor the home folder can hold a cache
         return numba.njit(**options)(function)
+
+
+@cache
+def _imports_digest(name: str) -> str:
+    """Fingerprint what a module's kernels compile in from other files: kernels, constants and the options above."""
+    digest = hashlib.sha256(Path(__file__).read_bytes())
+    for variable, value in sorted(vars(sys.modules[name]).items()):
+        origin = value.__name__ if isinstance(value, ModuleType) else ""
+        if numba.extending.is_jitted(value):
+            origin = value.py_func.__module__
+        if isinstance(value, Number):
+            digest.update(f"{variable}={value!r}".encode())
+        elif origin != name and origin.startswith(f"{__package__}."):
+            digest.update(Path(inspect.getfile(sys.modules[origin])).read_bytes() + _imports_digest(origin).encode())
+    return digest.hexdigest()[:8]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import sys
+import threading
 import time
 import warnings
 from pathlib import Path
@@ -20,6 +21,15 @@ QUIET_SECONDS = 3.0
 # A pass that ends within the delay was only waiting for the compiler. Few updates keep a batch job's log short.
 BAR: dict[str, Any] = {"delay": 1.0, "mininterval": 1.0, "leave": False}
 _PACKAGE = str(Path(__file__).parent)
+
+
+class Bar(tqdm):
+    """A progress bar without tqdm's monitor thread, and without its process lock, which fixes the start method."""
+
+    monitor_interval = 0
+
+
+Bar.set_lock(threading.RLock())
 
 
 def info(message: str) -> None:
@@ -53,4 +63,4 @@ def progress(steps: Iterable[T], total: int, description: str, started: float) -
     for done, step in enumerate(remaining, start=1):
         yield step
         if done < total and time.monotonic() - started > QUIET_SECONDS:
-            yield from tqdm(remaining, desc=description, total=total, initial=done, **BAR)
+            yield from Bar(remaining, desc=description, total=total, initial=done, **BAR)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -22,6 +23,27 @@ def check_n_jobs(n_jobs: int | None) -> None:
         raise ValueError(f"`n_jobs` must be a positive number of threads, or None for numba's; got {n_jobs!r}.")
 
 
+def thread_count(n_jobs: int | None) -> int:
+    """Resolve `n_jobs`. Asking numba would start its threading layer, so it is asked only if somebody else has."""
+    if n_jobs is not None and n_jobs != -1:
+        return n_jobs
+    try:
+        numba.threading_layer()
+    except ValueError:
+        return numba.config.NUMBA_NUM_THREADS
+    return numba.get_num_threads()
+
+
+@contextmanager
+def meanwhile(work: Callable[[], T], n_jobs: int | None) -> Iterator[Callable[[], T]]:
+    """Start `work` beside the caller's own, and give a function that fetches its result. One thread does it then."""
+    if thread_count(n_jobs) == 1:
+        yield work
+        return
+    with ThreadPoolExecutor(1) as pool:
+        yield pool.submit(work).result
+
+
 def run_edges(cumulated_cost: np.ndarray, cost_per_run: int) -> np.ndarray:
     """Cut consecutive items into runs that cost about the same, and return the edges of the runs."""
     return np.append(np.flatnonzero(np.diff(cumulated_cost // cost_per_run, prepend=-1)), len(cumulated_cost))
@@ -32,7 +54,7 @@ def in_threads(work: Callable[[Any], T], items: Sequence[Any], n_jobs: int | Non
 
     The pool lives for one call, so that it is never carried across a fork.
     """
-    n_threads = 1 if len(items) < 2 else min(numba.get_num_threads() if n_jobs in (None, -1) else n_jobs, len(items))
+    n_threads = 1 if len(items) < 2 else min(thread_count(n_jobs), len(items))
     if n_threads == 1:
         yield from map(work, items)
         return
