@@ -199,7 +199,7 @@ def test_bad_arguments_change_nothing(adata, arguments, kind, message):
 
 def test_spike_ins_and_antibodies_do_not_set_the_scale_but_are_divided(adata):
     counts = dense(adata.X)
-    adata.var_names = ["ERCC-1", "ercc_2", "Ercc.3", "CD3", "ERCC1", *adata.var_names[5:]]
+    adata.var_names = ["ERCC-00002", "gSpikein_ercc_00003", "Ercc.00004", "CD3", "ercc-1", *adata.var_names[5:]]
     adata.var["feature_types"] = np.where(adata.var_names == "CD3", "Antibody Capture", "Gene Expression")
     sw.pp.normalize(adata, target_sum=1e4)
     np.testing.assert_allclose(adata.obs["wrench_size_factor"], factors(counts[:, 4:]), rtol=1e-6)

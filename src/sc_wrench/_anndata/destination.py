@@ -1,78 +1,90 @@
-"""Where a normalized matrix goes, so that no call loses raw counts."""
+"""Where a normalized matrix goes, and where its counts stay."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from .._counts import is_on_disk
-from . import record, slots
+from .._counts import Row, is_on_disk
+from .._report import warn
+from . import record, safety, slots
+from .source import seems_derived
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-BACKUP_OF_X = slots.of_layer("counts")
+    from .changes import Changes
 
 
 @dataclass(frozen=True)
 class Destination:
-    """The slot for the result, and the slot that holds the counts afterwards."""
+    """The slot of the counts now, the slot for the result, and the slot that holds the counts afterwards."""
 
+    source: str
     result: str
     counts: str
 
+    def check(self, adata: AnnData, *, fractional: bool, n_jobs: int | None) -> None:
+        """Refuse if any cell would lose its counts. At most one pass, unless it refuses."""
+        if self.result != self.source:
+            if slots.get(adata, self.result) is not None:
+                safety.check_replaceable(adata, self.result, self.source, fractional=fractional, n_jobs=n_jobs)
+        elif (backup := slots.get(adata, self.counts)) is not None:
+            rows = safety.compare(adata, self.source, backup, n_jobs=n_jobs)
+            if (rows != Row.SAME).any():
+                raise ValueError(
+                    f"The counts would move to {slots.describe(self.counts)}, which holds other values. Pass "
+                    f"`out_layer={slots.free_name(adata)!r}` to keep both, or rename that layer."
+                )
 
-def plan(adata: AnnData, source: str, matrix: Any, out_layer: str | None) -> Destination:
-    """Decide where the result and the counts go, or refuse. Nothing is changed."""
-    destination = _choose(adata, source, out_layer)
-    if is_on_disk(matrix) or (adata.isbacked and destination.result == slots.X):
+    def add_to(self, changes: Changes, adata: AnnData, key: str, normalized: Any, scale: float) -> None:
+        """List what storing the result takes."""
+        if slots.get(adata, self.counts) is None:
+            changes.matrices[self.counts] = slots.get(adata, self.source)
+        changes.matrices[self.result] = normalized
+        changes.add_move(adata, key, self.result, self.counts, scale)
+        if self.result == slots.X:
+            changes.uns["log1p"] = None
+            if adata.raw is not None and not slots.raw_holds_counts(adata) and not _raw_equals(adata, self.source):
+                warn(
+                    "`adata.raw` holds an earlier normalization, which scanpy's marker tests and plots will read in "
+                    "place of this one. Set `adata.raw = adata` again after `log1p`, or `adata.raw = None`."
+                )
+
+
+def choose(adata: AnnData, source: str, out_layer: str | None) -> Destination:
+    """Decide where the result and the counts go, and refuse what is plain without reading them."""
+    destination = _in_place(adata, source) if out_layer is None else _in_layer(adata, source, out_layer)
+    if is_on_disk(slots.get(adata, source)) or (adata.isbacked and destination.result == slots.X):
         raise ValueError(
             "A backed AnnData cannot take a normalized matrix. `sw.pp.size_factors` works on it; for a lazy result "
             "open the file with `anndata.experimental.read_lazy`, or load it with `adata.to_memory()`."
         )
-    if destination.counts != source:
-        backup = slots.get(adata, destination.counts)
-        if backup is not None and not slots.same_values(matrix, backup):
-            name = slots.layer_of(destination.counts)
-            raise ValueError(
-                f"The counts would move to {slots.describe(destination.counts)}, which holds other values. Pass "
-                f"`out_layer='normalized'` to keep both, `layer={name!r}` to normalize that layer, or rename it."
-            )
-    elif (present := slots.get(adata, destination.result)) is not None:
-        origin = record.normalized_slots(adata).get(destination.result)
-        if out_layer is not None and origin is None:
-            raise ValueError(
-                f"{slots.describe(destination.result)} exists and was not written by `normalize`. Choose another "
-                "`out_layer`, or delete that layer."
-            )
-        if _holds_only_copy_of_counts(adata, destination.result, present, matrix, origin):
-            raise ValueError(
-                f"The result would replace {slots.describe(destination.result)}, which holds counts that exist nowhere "
-                "else. Pass another `out_layer=`, or copy them to a layer first."
-            )
     return destination
 
 
-def _choose(adata: AnnData, source: str, out_layer: str | None) -> Destination:
-    if out_layer is not None:
-        if slots.of_layer(out_layer) == source:
-            raise ValueError(f"`out_layer={out_layer!r}` would replace the counts. Choose another name, or none.")
-        return Destination(slots.of_layer(out_layer), source)
-    if source == slots.X:
-        return Destination(source, BACKUP_OF_X)
-    if source == BACKUP_OF_X:
-        return Destination(slots.X, source)
-    first_home = source.removesuffix("_counts")
-    if record.normalized_slots(adata).get(first_home) == source:
-        return Destination(first_home, source)
-    return Destination(source, f"{source}_counts")
+def _in_layer(adata: AnnData, source: str, out_layer: str) -> Destination:
+    record.check_name(out_layer, "out_layer")
+    result = slots.of_layer(out_layer)
+    instead = f"Choose another name, such as `out_layer={slots.free_name(adata)!r}`"
+    if result == source:
+        raise ValueError(f"`out_layer={out_layer!r}` would replace the counts. {instead}, or none.")
+    if slots.get(adata, result) is not None and result not in record.normalized_slots(adata):
+        raise ValueError(f"{slots.describe(result)} exists and was not written by `normalize`. {instead}.")
+    return Destination(source, result, source)
 
 
-def _holds_only_copy_of_counts(adata: AnnData, slot: str, present: Any, counts: Any, origin: str | None) -> bool:
-    """Tell counts from a transformation of them. Corrected counts, whole or not, are no function of the raw ones."""
-    recorded = None if origin is None else slots.get(adata, origin)
-    sources = (recorded,) if slots.looks_like_counts(present) else (recorded, counts)
-    transformed = (slots.peek(present) < 0).any() or any(s is not None and slots.derives(present, s) for s in sources)
-    others = (other for other in (slots.X, *map(slots.of_layer, slots.layer_names(adata))) if other != slot)
-    copies = (slots.get(adata, other) for other in others)
-    return not transformed and not any(copy is not None and slots.same_values(present, copy) for copy in copies)
+def _in_place(adata: AnnData, source: str) -> Destination:
+    home = slots.home_of(source)
+    if home is not None and (
+        home == slots.X
+        or record.normalized_slots(adata).get(home) == source
+        or (home in slots.present(adata) and seems_derived(slots.get(adata, home), slots.get(adata, source)))
+    ):
+        return Destination(source, home, source)
+    return Destination(source, source, slots.backup_of(source))
+
+
+def _raw_equals(adata: AnnData, slot: str) -> bool:
+    raw = slots.raw_matrix(adata)
+    return raw is not None and not (slots.peek(raw, first=True) != slots.peek(slots.get(adata, slot), first=True)).nnz

@@ -14,8 +14,10 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 X = "X"
+BACKUP_OF_X = "layers/counts"
+BACKUP_SUFFIX = "_counts"
 PEEKED_ROWS = 64
-COMPARED_ENTRIES = 2**25
+START_FROM_RAW = "The counts are in `adata.raw`: start from them with `adata = adata.raw.to_adata()`."
 
 
 def of_layer(layer: str | None) -> str:
@@ -33,6 +35,32 @@ def describe(slot: str) -> str:
     return "`adata.X`" if slot == X else f"`adata.layers[{layer_of(slot)!r}]`"
 
 
+def choose(slot: str) -> str:
+    """Say how a call is pointed at a slot."""
+    return "leave `layer=` out" if slot == X else f"pass `layer={layer_of(slot)!r}`"
+
+
+def free_name(adata: AnnData) -> str:
+    """Suggest a name for a new layer."""
+    names = ("normalized", *(f"normalized_{number}" for number in range(2, len(adata.layers) + 3)))
+    return next(name for name in names if name not in adata.layers)
+
+
+def backup_of(slot: str) -> str:
+    """Name the slot to which `normalize` moves the counts of another."""
+    return BACKUP_OF_X if slot == X else slot + BACKUP_SUFFIX
+
+
+def home_of(slot: str) -> str | None:
+    """Invert `backup_of`, if the name allows."""
+    return X if slot == BACKUP_OF_X else slot.removesuffix(BACKUP_SUFFIX) if slot.endswith(BACKUP_SUFFIX) else None
+
+
+def present(adata: AnnData) -> list[str]:
+    """List the slots that hold a matrix."""
+    return [slot for slot in (X, *map(of_layer, layer_names(adata))) if get(adata, slot) is not None]
+
+
 def layer_names(adata: AnnData) -> list[str]:
     """List the layers, without the None under which newer anndata keeps X."""
     return [name for name in adata.layers if name is not None]
@@ -45,75 +73,63 @@ def get(adata: AnnData, slot: str) -> Any:
 
 
 def put(adata: AnnData, slot: str, matrix: Any) -> None:
-    """Point a slot at a matrix, leaving the buffers that were there as they are."""
+    """Point a slot at a matrix or at none, leaving the buffers that were there as they are."""
     if slot == X:
         adata.X = matrix
+    elif matrix is None:
+        del adata.layers[layer_of(slot)]
     else:
         adata.layers[layer_of(slot)] = matrix
 
 
-def peek(matrix: Any) -> np.ndarray:
-    """Read the nonzero values of a few rows."""
-    return _as_csr(matrix[_peeked_rows(matrix)]).data
+def raw_matrix(adata: AnnData) -> Any:
+    """Return the matrix of `.raw` over the AnnData's own genes, or None if it does not have them all."""
+    if adata.raw is None:
+        return None
+    names = adata.raw.var_names
+    if names.equals(adata.var_names):
+        return adata.raw.X
+    if is_on_disk(adata.raw.X) or not (names.is_unique and adata.var_names.isin(names).all()):
+        return None
+    return adata.raw.X[:, names.get_indexer(adata.var_names)]
+
+
+def peek(matrix: Any, n_rows: int = PEEKED_ROWS, *, first: bool = False) -> sp.csr_array:
+    """Read a few rows, for advice and for what is true of a table as a whole. They never decide what is replaced."""
+    spread = not (first or is_lazy(matrix) or is_on_disk(matrix))
+    matrix = matrix.tocsr() if getattr(matrix, "format", "csr") not in ("csr", "csc") else matrix
+    with reading():
+        rows = matrix[:: matrix.shape[0] // n_rows + 1] if spread else matrix[:n_rows]
+        rows = rows.compute() if is_lazy(rows) else rows
+    tidy = sp.csr_array(rows.astype(np.float64))
+    tidy.sum_duplicates()
+    tidy.eliminate_zeros()
+    return tidy
 
 
 def looks_like_counts(matrix: Any) -> bool:
     """Tell from a few rows whether the values are whole and not negative."""
-    values = peek(matrix)
+    values = peek(matrix).data
     return bool(np.all((values >= 0) & (values == np.floor(values)) & np.isfinite(values)))
+
+
+def counts_elsewhere(adata: AnnData, tried: str) -> list[str]:
+    """List the other slots that seem to hold counts."""
+    return [slot for slot in present(adata) if slot != tried and looks_like_counts(get(adata, slot))]
+
+
+def raw_holds_counts(adata: AnnData) -> bool:
+    """Tell whether `.raw` seems to hold counts, as in files from CELLxGENE and Seurat."""
+    return adata.raw is not None and looks_like_counts(adata.raw.X)
 
 
 def advise(adata: AnnData, tried: str) -> str:
     """Say where else the counts may be."""
-    others = [name for name in layer_names(adata) if of_layer(name) != tried and looks_like_counts(adata.layers[name])]
+    others = counts_elsewhere(adata, tried)
+    if layers := [layer_of(slot) for slot in others if slot != X]:
+        return f"Choose the raw counts with `layer=`; these layers hold counts: {some(layers)}."
     if others:
-        return f"Choose the raw counts with `layer=`; these layers hold counts: {some(others)}."
-    if tried != X and adata.X is not None and looks_like_counts(adata.X):
         return "`adata.X` holds counts: leave `layer=` out."
+    if raw_holds_counts(adata):
+        return START_FROM_RAW
     return "Put the raw counts in a layer and pass it as `layer=`; no layer holds counts now."
-
-
-def same_values(a: Any, b: Any) -> bool:
-    """Compare two matrices of one shape exactly, whatever their storage, a band of rows at a time."""
-    if a is b or (is_lazy(a) and is_lazy(b) and a.name == b.name):
-        return True
-    if sp.issparse(a) and sp.issparse(b):
-        arrays = ("indptr", "data", "indices")
-        return (a.format == b.format and all(np.array_equal(getattr(a, n), getattr(b, n)) for n in arrays)) or (
-            (a != b).nnz == 0
-        )
-    if is_lazy(a) and is_lazy(b) and a.chunks == b.chunks:
-        verdicts = a.map_blocks(_same_chunks, b, chunks=(1, 1), meta=np.empty((0, 0), bool))
-        return bool(verdicts[0, 0].compute() and verdicts.all().compute())  # most that differ do so from the start
-    step = COMPARED_ENTRIES // max(a.shape[1], 1) + 1
-    return all((_as_csr(a[at : at + step]) != _as_csr(b[at : at + step])).nnz == 0 for at in range(0, a.shape[0], step))
-
-
-def derives(matrix: Any, counts: Any) -> bool:
-    """Tell from a few rows whether each row is an increasing function of its counts, as after scaling or log1p."""
-    rows = _peeked_rows(matrix, counts)
-    values, originals = _as_csr(matrix[rows]), _as_csr(counts[rows])
-    if not (np.array_equal(values.indptr, originals.indptr) and np.array_equal(values.indices, originals.indices)):
-        return False
-    cell = originals.tocoo().row
-    order = np.lexsort((originals.data, cell))
-    alike = np.sign(np.diff(values.data[order])) == np.sign(np.diff(originals.data[order]))
-    return bool(alike[np.diff(cell) == 0].all())
-
-
-def _same_chunks(a: Any, b: Any) -> np.ndarray:
-    return np.array([[same_values(a, b)]])
-
-
-def _peeked_rows(*matrices: Any) -> slice:
-    """Rows from all over matrices in memory, else the first."""
-    if any(is_lazy(matrix) or is_on_disk(matrix) for matrix in matrices):
-        return slice(PEEKED_ROWS)
-    return slice(None, None, matrices[0].shape[0] // PEEKED_ROWS + 1)
-
-
-def _as_csr(rows: Any) -> sp.csr_array:
-    canonical = sp.csr_array((rows.compute() if is_lazy(rows) else rows).astype(np.float64))
-    canonical.sum_duplicates()
-    canonical.eliminate_zeros()
-    return canonical

@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 from anndata import AnnData
 
-from .._counts import Counts
+from .._counts import Counts, compare_rows, is_lazy
 from .._labels import column
 from .._report import some
 from .._threads import check_n_jobs
-from . import record, slots
+from . import record, safety, slots, tables
 from .genes import genes_used
+
+FRACTIONS = (
+    "Logged or normalized data are no counts; for fractional counts (alevin, kallisto, ambient correction) pass "
+    "`allow_fractional=True`."
+)
 
 
 def check_anndata(adata: Any) -> None:
     """Refuse anything but an AnnData with cells and genes."""
-    if hasattr(adata, "mod"):
+    if isinstance(getattr(adata, "mod", None), Mapping):
         raise TypeError(f'Got a MuData, with modalities {some(list(adata.mod))}. Pass one, such as `mdata["rna"]`.')
     if not isinstance(adata, AnnData):
         raise TypeError(f"Expected an AnnData, got {type(adata).__name__}. Wrap counts with `anndata.AnnData(counts)`.")
@@ -40,26 +46,28 @@ def check_writable(adata: Any, key: str, tool: str, *, copy: bool) -> None:
 def open_counts(
     adata: AnnData, slot: str, *, mask_var: Any = None, allow_fractional: bool = False, n_jobs: int | None = None
 ) -> Counts:
-    """Open one matrix, through the genes used."""
+    """Open one matrix, through the genes used. Its passes refuse fractions; where they must not, it is vetted here."""
     check_n_jobs(n_jobs)
     matrix = slots.get(adata, slot)
     if matrix is None:
         missing = "`adata.X` is None" if slot == slots.X else f"There is no layer {slots.layer_of(slot)!r}"
         raise ValueError(f"{missing}. {slots.advise(adata, slot)}")
     origin = record.normalized_slots(adata).get(slot)
-    if origin is not None and not _counts_were_put_back(adata, matrix, origin):
-        raise ValueError(
-            f"{slots.describe(slot)} is already normalized. Its counts were left in {slots.describe(origin)}: pass "
-            f"`layer={slots.layer_of(origin)!r}` to start from them."
-        )
-    return Counts(
+    orphaned = origin is not None and slots.get(adata, origin) is None
+    counts = Counts(
         matrix,
         genes_used(adata, mask_var),
-        allow_fractional=allow_fractional,
+        allow_fractional=allow_fractional and not orphaned,
         n_jobs=n_jobs,
         names=(adata.obs_names, adata.var_names),
-        advice=partial(slots.advise, adata, slot),
+        advice=partial(_advise, adata, slot, n_jobs),
     )
+    suspect = allow_fractional or origin is not None
+    if suspect and (cause := _why_no_counts(adata, slot, n_jobs, any_layer=slot == slots.X)):
+        raise ValueError(cause)
+    if mask_var is None and not is_lazy(matrix):
+        tables.refuse_genes_in_rows(adata, matrix)
+    return counts
 
 
 def recorded_counts(
@@ -73,23 +81,66 @@ def recorded_counts(
 ) -> Counts:
     """Open `layer` or, by default, the counts and genes that the factors under `key` came from, wherever they are."""
     check_anndata(adata)
-    entry = adata.uns[key] if record.is_record(adata.uns.get(key)) else {}
-    slot = slots.of_layer(layer)
-    if layer is None:
-        for candidate in (entry.get("counts"), record.normalized_slots(adata).get(slots.X)):
-            if candidate is not None and slots.get(adata, candidate) is not None:
-                slot = candidate
-                break
+    entry = record.under(adata, key)
+    slot = slots.of_layer(layer) if layer is not None else _recorded_slot(adata, entry)
     params = entry.get("params", {})
     if mask_var is None and params.get("explicit_genes"):
-        name = f"{key}_used"
-        mask_var = column(adata.var, name, "var") if name in adata.var.columns else np.ones(adata.n_vars, bool)
+        if (name := f"{key}_used") in adata.var.columns:
+            mask_var = column(adata.var, name, "var").isin([True]).to_numpy()
+        elif name not in record.texts(entry.get("var_keys", ())):
+            mask_var = np.ones(adata.n_vars, bool)
     allow_fractional = allow_fractional or (slot == entry.get("counts") and bool(params.get("allow_fractional")))
     return open_counts(adata, slot, mask_var=mask_var, allow_fractional=allow_fractional, n_jobs=n_jobs)
 
 
-def _counts_were_put_back(adata: AnnData, matrix: Any, origin: str) -> bool:
-    counts = slots.get(adata, origin)
-    if counts is None:
-        return slots.looks_like_counts(matrix)
-    return slots.same_values(matrix, counts) or (slots.looks_like_counts(matrix) and not slots.derives(matrix, counts))
+def why_incomplete(adata: AnnData, slot: str, n_jobs: int | None) -> str:
+    """Say so if a layer of counts has empty cells whose counts are still where the others' came from."""
+    home = slots.home_of(slot)
+    if home is None or slots.get(adata, home) is None:
+        return ""
+    rows = safety.compare(adata, home, slots.get(adata, slot), fractional=True, n_jobs=n_jobs)
+    return safety.split_counts(adata, home, slot, rows)
+
+
+def seems_derived(matrix: Any, counts: Any) -> bool:
+    """Tell from the first rows whether a matrix is a transformation of some whole counts."""
+    rows = compare_rows(slots.peek(matrix, first=True), slots.peek(counts, first=True), n_jobs=1)
+    return safety.is_normalized(rows)
+
+
+def _recorded_slot(adata: AnnData, entry: Mapping[str, Any]) -> str:
+    candidates = entry.get("counts"), record.normalized_slots(adata).get(slots.X)
+    return next((slot for slot in candidates if slot in slots.present(adata)), slots.X)
+
+
+def _why_no_counts(adata: AnnData, slot: str, n_jobs: int | None, *, any_layer: bool = False) -> str:
+    """Say what a matrix is and what to do, if it is known to be normalized or to hold shares."""
+    matrix, present = slots.get(adata, slot), slots.present(adata)
+    normalized = f"{slots.describe(slot)} is already normalized."
+    usual = [record.normalized_slots(adata).get(slot), slots.backup_of(slot)]
+    for other in dict.fromkeys(other for other in (*usual, *present) if other in present and other != slot):
+        counts = slots.get(adata, other)
+        if other in usual or (any_layer and seems_derived(matrix, counts)):
+            rows = safety.compare(adata, slot, counts, fractional=other in usual, n_jobs=n_jobs)
+            if safety.is_normalized(rows):
+                start = f"Its counts are in {slots.describe(other)}: {slots.choose(other)} to start from them."
+                return f"{normalized} {safety.split_counts(adata, slot, other, rows) or start}"
+    if slot == slots.X and (raw := slots.raw_matrix(adata)) is not None and seems_derived(matrix, raw):
+        return f"{normalized} {slots.START_FROM_RAW}"
+    return tables.SHARES if tables.are_shares(matrix) else ""
+
+
+def _advise(adata: AnnData, slot: str, n_jobs: int | None, is_fraction: bool) -> str:
+    """Say what to do about a value that is no count."""
+    if cause := why_incomplete(adata, slot, n_jobs):
+        return cause
+    elsewhere = slots.advise(adata, slot)
+    origin = record.normalized_slots(adata).get(slot)
+    if origin is not None and slots.get(adata, origin) is None:
+        return (
+            f"{slots.describe(slot)} is already normalized, and its counts are gone from {slots.describe(origin)}. "
+            f"{elsewhere} If it holds fractional counts again, delete the record of that call from `adata.uns`."
+        )
+    if cause := _why_no_counts(adata, slot, n_jobs):
+        return cause
+    return f"{FRACTIONS} {elsewhere}" if is_fraction and elsewhere != slots.START_FROM_RAW else elsewhere

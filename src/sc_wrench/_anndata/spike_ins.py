@@ -81,7 +81,7 @@ def _counts_beside(adata: AnnData, counts: Counts, name: str, place: str) -> Cou
         allow_fractional=counts.allow_fractional,
         n_jobs=counts.n_jobs,
         names=(adata.obs_names, names),
-        advice=lambda: f"`adata.{place}[{name!r}]` must hold raw spike-in counts, not shares or logarithms.",
+        advice=lambda _: f"`adata.{place}[{name!r}]` must hold raw spike-in counts, not shares or logarithms.",
     )
 
 

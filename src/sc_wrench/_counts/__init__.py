@@ -1,6 +1,7 @@
 """Any storage, as checked CSR row blocks that kernels are mapped over. Knows no statistics."""
 
 from ._block import Block
+from ._compare import Row, compare_rows
 from ._counts import Counts
 from ._damage import reading
 from ._divide import divide_rows, make_room
@@ -10,6 +11,8 @@ from ._storage import is_lazy, is_on_disk
 __all__ = [
     "Block",
     "Counts",
+    "Row",
+    "compare_rows",
     "detected_genes",
     "divide_rows",
     "filled_cells",

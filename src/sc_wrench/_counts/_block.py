@@ -64,7 +64,7 @@ class Checker:
             if indices.astype(np.int64, copy=False).view(np.uint64).max(initial=0) >= n_genes:
                 raise CorruptMatrixError(f"it holds an index outside its {n_genes:,} columns")
             indices = indices.astype(np.int32)
-        indptr, indices, data = _frozen(indptr.astype(np.int64), indices.view(np.uint32), as_float(data))
+        indptr, indices, data = frozen(indptr.astype(np.int64), indices.view(np.uint32), as_float(data))
         depth = np.empty(len(rows))
         top_gene, untidy, negative, fractional = _inspect(indptr, indices, data, depth)
         if len(data) and top_gene >= n_genes:
@@ -75,9 +75,9 @@ class Checker:
             edges, genes, values = np.empty_like(indptr), np.empty_like(indices), np.empty_like(data)
             select = _select_and_merge if untidy else _select
             size = select(indptr, indices, data, self.position, edges, genes, values)
-            indptr, indices, data = _frozen(edges, genes[:size], values[:size])
+            indptr, indices, data = frozen(edges, genes[:size], values[:size])
             _inspect(indptr, indices, data, depth)
-        return Block(*_frozen(indptr, indices, data, depth))
+        return Block(*frozen(indptr, indices, data, depth))
 
 
 def wrap_csr(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, n_genes: int) -> sp.csr_array:
@@ -95,7 +95,7 @@ def as_float(values: np.ndarray) -> np.ndarray:
     return values.astype(np.float32 if narrow else np.float64)
 
 
-def _frozen(*arrays: np.ndarray) -> list[np.ndarray]:
+def frozen(*arrays: np.ndarray) -> list[np.ndarray]:
     """Read-only views: users' buffers are safe, and kernels compile once for writable and read-only input."""
     views = [np.ascontiguousarray(array).view() for array in arrays]
     for view in views:

@@ -31,7 +31,8 @@ class Counts:
 
     Each pass checks every value that it reads. Under Dask a pass's function is sent to the workers, so make it a
     plain module-level function, with shared parameters bound by `functools.partial`. It must not change its inputs.
-    `names` (of cells and genes) and `advice` (what to do when the values are no counts) serve error messages.
+    `names` (of cells and genes) and `advice` (what to do about a value that is no count, given whether it is a mere
+    fraction) serve error messages.
     """
 
     def __init__(
@@ -42,7 +43,7 @@ class Counts:
         allow_fractional: bool = False,
         n_jobs: int | None = None,
         names: tuple[Any, Any] | None = None,
-        advice: Callable[[], str] = str,
+        advice: Callable[[bool], str] = lambda is_fraction: "",
     ) -> None:
         if np.dtype(matrix.dtype).kind not in "biuf":
             raise TypeError(f"Counts must be real numbers, but their dtype is {matrix.dtype}. Convert them.")
@@ -80,6 +81,11 @@ class Counts:
             self._run(_nothing, None, ())
         assert self._depth is not None
         return self._depth
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The positions of these cells in the matrix."""
+        return self._rows
 
     def name_cells(self, cells: np.ndarray) -> str:
         """Quote some cells, given by position or by a mask, for a message."""
@@ -171,12 +177,9 @@ class Counts:
             elif value < 0:
                 message = f"The values are not raw counts: {found}, which is negative. Scaled data are no counts."
             else:
-                message = (
-                    f"The values are not raw counts: {found}, which is not an integer. Logged or normalized data are "
-                    "no counts; for fractional counts (alevin, kallisto, ambient correction) pass "
-                    "`allow_fractional=True`."
-                )
-            raise ValueError(f"{message} {self._advice()}".strip()) from None
+                message = f"The values are not raw counts: {found}, which is not an integer."
+            is_fraction = 0 < value < math.inf
+            raise ValueError(f"{message} {self._advice(is_fraction)}".strip()) from None
 
 
 def _nothing(block: Block) -> None:

@@ -8,6 +8,7 @@ import os
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from pickle import PickleError
 from typing import TYPE_CHECKING, Any
 
 import h5py
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 REPAIR = "Copy or write the store again, and reopen it."
 REQUESTS_AT_ONCE = 64
+PROGRAM_ERRORS = AssertionError, AttributeError, ImportError, NameError, NotImplementedError, PickleError, TypeError
 
 
 class Stores:
@@ -74,10 +76,10 @@ class UnreadableError(OSError):
 
 @contextmanager
 def reading(advice: str = f"The file may be closed, truncated or damaged. {REPAIR}") -> Iterator[None]:
-    """Explain whatever a storage library raises: each codec has errors of its own."""
+    """Explain whatever a storage library raises: each codec has errors of its own. A program's faults pass."""
     try:
         yield
-    except (UnreadableError, CorruptMatrixError, MemoryError):
+    except (UnreadableError, CorruptMatrixError, MemoryError, Warning, *PROGRAM_ERRORS):
         raise
     except Exception as error:
         raise UnreadableError(f"The counts could not be read ({type(error).__name__}: {error}). {advice}") from error

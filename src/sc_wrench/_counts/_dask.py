@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import time
 import uuid
-from functools import reduce
+from functools import partial, reduce
+from itertools import pairwise, starmap
 from typing import TYPE_CHECKING, Any
 
 import dask
@@ -13,15 +14,15 @@ import dask.array as da
 import numpy as np
 import scipy.sparse as sp
 from dask.callbacks import Callback
+from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, List, Task, TaskRef
-from tqdm import tqdm
 
-from .._report import BAR, QUIET_SECONDS, progress
+from .._report import BAR, QUIET_SECONDS, Bar, progress
 from ._block import wrap_csr
 from ._damage import UnreadableError, reading
 from ._divide import divide_rows, result_dtype
 from ._pass import DESCRIPTION, MAX_LANES, Summary
-from ._storage import reader_for, side_by_side
+from ._storage import is_lazy, reader_for, side_by_side
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -45,7 +46,6 @@ def run_pass(
     matrix: da.Array, task: Pass, rows: np.ndarray, by_cell: Sequence[np.ndarray], n_jobs: int | None, started: float
 ) -> Summary:
     """Read the bands of chunks that hold `rows`, and join their summaries in order, whichever finishes first."""
-    _refuse_tall_split_bands(matrix)
     graph = _Graph(matrix)
     shared = graph.constant(task)
     offsets = np.cumsum((0, *matrix.chunks[0]))
@@ -59,11 +59,26 @@ def run_pass(
     while len(parts) > np.clip(MAX_GATHERED_ENTRIES // max(total_size, 1), 1, MAX_LANES):
         joined = [graph.call(Summary.extend, a, b) for a, b in zip(parts[::2], parts[1::2], strict=False)]
         parts = joined + parts[2 * len(joined) :]
-    try:
-        with reading(ADVICE):
-            return graph.compute(parts, n_jobs, started)
-    except _PassError as error:
-        raise error.args[0] from None
+    return graph.compute(parts, n_jobs, started)
+
+
+def map_paired_bands(
+    function: Callable[..., np.ndarray], a: Any, b: Any, by_cell: Sequence[np.ndarray], n_jobs: int | None
+) -> np.ndarray:
+    """Stack `function(rows of a, rows of b, slices of by_cell)`, for two matrices of which one at least is lazy."""
+    heights = (b if is_lazy(b) else a).chunks[0]
+    a, b = (
+        m.rechunk({0: heights}) if is_lazy(m) else da.from_array(m, (heights, -1), name=False, asarray=False)
+        for m in (a, b)
+    )
+    graph = _Graph(a, b)
+    shared = graph.constant(function)
+    parts = [
+        graph.call(_pair, shared, graph.band(band), graph.band(band, 1), DataNode(None, [v[at] for v in by_cell]))
+        for band, at in enumerate(starmap(slice, pairwise(np.cumsum((0, *heights)))))
+        if heights[band]
+    ]
+    return np.concatenate(graph.compute(parts, n_jobs, time.monotonic()).results)
 
 
 def divide_lazily(matrix: da.Array, divisors: np.ndarray) -> da.Array:
@@ -74,12 +89,15 @@ def divide_lazily(matrix: da.Array, divisors: np.ndarray) -> da.Array:
 
 
 class _Graph:
-    """An array's tasks and ours, in one dictionary: `dask.delayed` takes time quadratic in the number of chunks."""
+    """Arrays' tasks and ours, in one dictionary: `dask.delayed` takes time quadratic in the number of chunks."""
 
-    def __init__(self, matrix: da.Array) -> None:
-        self.matrix = matrix
-        self.chunk_keys = matrix.__dask_keys__()
-        self.tasks = dict(matrix.__dask_optimize__(matrix.__dask_graph__(), self.chunk_keys))
+    def __init__(self, *matrices: da.Array) -> None:
+        for matrix in matrices:
+            _refuse_tall_split_bands(matrix)
+        self.matrices = matrices
+        self.chunk_keys = [matrix.__dask_keys__() for matrix in matrices]
+        merged = HighLevelGraph.merge(*(matrix.__dask_graph__() for matrix in matrices))
+        self.tasks = dict(matrices[0].__dask_optimize__(merged, self.chunk_keys))
         self.token = uuid.uuid4().hex
 
     def constant(self, value: Any) -> TaskRef:
@@ -92,24 +110,33 @@ class _Graph:
         self.tasks[key] = Task(key, function, *arguments)
         return TaskRef(key)
 
-    def band(self, number: int) -> TaskRef:
+    def band(self, number: int, matrix: int = 0) -> TaskRef:
         """Refer to all genes of a band of rows. Dense chunks are compressed one by one, before they meet."""
-        chunks = [TaskRef(key) for key, n in zip(self.chunk_keys[number], self.matrix.chunks[1], strict=True) if n]
+        keys, widths = self.chunk_keys[matrix][number], self.matrices[matrix].chunks[1]
+        chunks = [TaskRef(key) for key, width in zip(keys, widths, strict=True) if width]
         if len(chunks) == 1:
             return chunks[0]
         return self.call(side_by_side, List(*(self.call(_compress, chunk) for chunk in chunks)))
 
     def compute(self, parts: Sequence[TaskRef], n_jobs: int | None, started: float) -> Summary:
         """Join summaries on the scheduler that the user has set up, or else on threads."""
-        keys = [part.key for part in parts]
-        get = dask.base.get_scheduler(collections=[self.matrix])
+        get = dask.base.get_scheduler(collections=self.matrices)
+        if get is dask.threaded.get and n_jobs not in (None, -1):
+            get = dask.local.get_sync if n_jobs == 1 else partial(get, num_workers=n_jobs)
+        try:
+            with reading(ADVICE):
+                return self._join(get, [part.key for part in parts], started)
+        except _PassError as error:
+            raise error.args[0] from None
+
+    def _join(self, get: Callable[..., Any], keys: list[Any], started: float) -> Summary:
         client = getattr(get, "__self__", None)
         if client is None:
             delay = max(QUIET_SECONDS - (time.monotonic() - started), 0)
             # Not tqdm's own callback, whose import warns in a notebook without widgets.
-            bar = tqdm(desc=DESCRIPTION, total=len(keys), **(BAR | {"delay": delay}))
+            bar = Bar(desc=DESCRIPTION, total=len(keys), **(BAR | {"delay": delay}))
             with bar, Callback(posttask=lambda key, *_: bar.update(key in keys)):
-                return reduce(Summary.extend, get(self.tasks, keys, num_workers=None if n_jobs == -1 else n_jobs))
+                return reduce(Summary.extend, get(self.tasks, keys))
         # The graph is large by the cells' positions and labels, about which the user can do nothing.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
             futures = get(self.tasks, keys, sync=False)
@@ -144,6 +171,13 @@ def _summarize(task: Pass, bands: Sequence[Any], places: Sequence[tuple[np.ndarr
     except Exception as error:
         raise _PassError(error) from error
     return summary
+
+
+def _pair(function: Callable[..., np.ndarray], *arguments: Any) -> Summary:
+    try:
+        return Summary([], [function(*arguments)], None)
+    except Exception as error:
+        raise _PassError(error) from error
 
 
 def _compress(chunk: Any) -> Any:

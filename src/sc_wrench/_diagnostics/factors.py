@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._anndata import record, slots
+from .._anndata import record, safety, slots
 from .._anndata.run import Seed, run_method
 from .._counts import filled_cells
-from .._labels import Groups, column_names, numbers, read_groups
-from .._report import info
+from .._labels import Groups, column_names, read_groups
+from .._report import info, warn
 
 if TYPE_CHECKING:
     from collections.abc import Collection, Sequence
@@ -37,10 +37,12 @@ def label_columns(adata: AnnData, groupby: str | Sequence[str] | None, key: str,
     """Name the columns to group by: the caller's, else those given for the stored factors, else the groups `found`."""
     if groupby is not None:
         return column_names(adata.obs, groupby, "groupby")
-    if (entry := record.stored_factors(adata, key)) is None:
+    params = record.under(adata, key).get("params", {})
+    names = record.texts(params.get("groupby", [f"{key}_group"] if found and params else []))
+    if not all(name in adata.obs.columns for name in names):
         return []
-    names = np.asarray(entry["params"].get("groupby", [f"{key}_group"] if found else [])).tolist()
-    return names if all(name in adata.obs.columns for name in names) else []
+    # Each call numbers the groups that it finds from 0.
+    return [] if f"{key}_group" in names and _usable(adata, key) is None else names
 
 
 def groups_of(adata: AnnData, columns: Sequence[str]) -> Groups:
@@ -59,17 +61,32 @@ def judged_factors(
     unless: Collection[str],
 ) -> Judged:
     """Take the factors under `key` if they are of these counts, `unless` one of those methods gave them."""
-    columns = label_columns(adata, groupby, key)
+    if key != record.DEFAULT_KEY:
+        safety.stored_factors(adata, key)
+    entry = record.under(adata, key)
+    of_another_layer = entry and layer is not None and slots.of_layer(layer) != entry["counts"]
+    stored = None if of_another_layer else _usable(adata, key, counts)
+    columns = label_columns(adata, groupby, key, found=bool(stored or of_another_layer))
     groups = groups_of(adata, columns)
-    if key != "wrench":
-        record.require_factors(adata, key)
-    entry = record.stored_factors(adata, key)
-    of_these_counts = entry is not None and (layer is None or slots.of_layer(layer) == entry["counts"])
-    if of_these_counts and entry["params"]["method"] not in unless:
-        return Judged(entry["params"]["method"], numbers(adata.obs, f"{key}_size_factor"), groups, columns)
+    if stored is not None and (method := stored.record["params"]["method"]) not in unless:
+        return Judged(method, stored.size, groups, columns)
     info(f"    estimating size factors with method {DEFAULT!r}")
     factors = run_method(adata, counts, columns or None, DEFAULT, {}, rng)
     return Judged(DEFAULT, factors.size, groups if columns else factors.found_groups or groups, columns)
+
+
+def _usable(adata: AnnData, key: str, counts: Counts | None = None) -> safety.Stored | None:
+    """Return the stored factors, or None if there are none or, with a warning, if they are stale."""
+    try:
+        stored = safety.stored_factors(adata, key)
+        if counts is not None:
+            stored.verify(counts)
+    except KeyError:
+        return None
+    except safety.StaleFactorsError as error:
+        warn(f"{error} They and their groups are left aside here.")
+        return None
+    return stored
 
 
 def positive_depth(counts: Counts) -> np.ndarray:

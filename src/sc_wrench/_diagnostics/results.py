@@ -1,7 +1,7 @@
 """Where a diagnostic's result is kept.
 
 Its summary goes to `uns[key]`, and its table of cells or genes to `obsm[key]` or `varm[key]`, where it follows any
-later subsetting or reordering.
+later subsetting or reordering. Both bear a number of their `run`, by which a concatenation of results is noticed.
 """
 
 from __future__ import annotations
@@ -9,9 +9,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
 import pandas as pd
 
-from .._anndata import record
+from .._anndata import record, safety
 from .._anndata.source import check_anndata, check_writable
 from .._labels import in_memory
 from .._report import info
@@ -33,6 +34,10 @@ class Result:
     def check(self, adata: AnnData, *, copy: bool) -> None:
         """Refuse, before any work is done, if the result could not be stored."""
         check_writable(adata, self.key, self.tool, copy=copy)
+        table = getattr(adata, f"{self.axis}m").get(self.key)
+        ours = self.key in adata.uns or self.key == f"{record.DEFAULT_KEY}_{self.tool}"
+        if table is not None and not ours and "run" not in getattr(table, "columns", ()):
+            raise ValueError(f"`adata.{self.axis}m[{self.key!r}]` is not ours to replace. Choose another `key_added`.")
 
     def store(
         self,
@@ -45,9 +50,13 @@ class Result:
     ) -> AnnData | None:
         """Write the result, and return what the tool returns."""
         adata = adata.copy() if copy else adata
+        frame = pd.DataFrame(table, index=getattr(adata, f"{self.axis}_names"))
+        run = float(np.ma.masked_invalid(frame.select_dtypes("number").iloc[:, :1].to_numpy(float)).filled(0).sum())
+        if self.axis == "obs":
+            frame["run"] = run
+        entry = {**record.header(self.tool), "params": record.storable(params), "run": run, **summary}
         record.make_actual(adata)
-        getattr(adata, f"{self.axis}m")[self.key] = pd.DataFrame(table, index=getattr(adata, f"{self.axis}_names"))
-        adata.uns[self.key] = {**record.header(self.tool), "params": record.storable(params), **summary}
+        getattr(adata, f"{self.axis}m")[self.key], adata.uns[self.key] = frame, entry
         if "reading" in summary:
             info(f"    {summary['reading']}")
         info(f"    added {self.key!r} to adata.uns and adata.{self.axis}m")
@@ -60,6 +69,13 @@ class Result:
         if table is None or record.tool_of(summary) != self.tool:
             raise record.missing(self.key, self.tool)
         table = in_memory(table)
+        runs = table["run"].to_numpy(float) if "run" in table else np.empty(0)
+        partial = summary.get("format") != 1 and "run" not in summary
+        if partial or not safety.is_one_run(runs, summary.get("run")):
+            raise ValueError(
+                f"The result under {self.key!r} is pieced together from different calls. {safety.CONCAT}, and then "
+                f"call `sw.tl.{self.tool}` on all cells together."
+            )
         if table[needs].isna().all():
             kind = "cell" if self.axis == "obs" else "gene"
             raise ValueError(f"No {kind} has a value of {needs!r} to plot. Check the filters applied to the {kind}s.")

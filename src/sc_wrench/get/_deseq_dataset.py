@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 
-from .._anndata import record
+from .._anndata.safety import stored_factors
 from .._anndata.source import check_anndata, recorded_counts
-from .._labels import column, in_memory
+from .._labels import in_memory
 from .._report import counted, some, warn
 
 if TYPE_CHECKING:
+    from anndata import AnnData
     from pydeseq2.dds import DeseqDataSet
 
     from .._counts import Block
@@ -65,46 +65,44 @@ def deseq_dataset(
     >>> dds.obs["size_factors"].equals(samples.obs["wrench_size_factor"])
     True
     """
-    _check(adata, key, options)
-    factors = column(adata.obs, f"{key}_size_factor").to_numpy(float, copy=True)
+    _check(adata, options)
+    stored = stored_factors(adata, key)
     counts = recorded_counts(adata, layer, key, mask_var=np.ones(adata.n_vars, bool))
-    if (bad := ~(np.isfinite(factors) & (factors > 0))).any():
-        raise ValueError(
-            f"`adata.obs['{key}_size_factor']` is not a positive number for {counts.name_cells(bad)}. Call "
-            "`sw.pp.size_factors` again on these samples together."
-        )
+    stored.verify(counts)
     # An empty sample's factor of 1 is a placeholder: its zeros would pass for measurements at a typical depth.
-    kept = column(adata.obs, f"{key}_depth").to_numpy() > 0
+    kept = stored.depth > 0
     if not kept.any():
         raise ValueError("None of these samples has counts. Check the filters applied to them.")
     dense = counts.take(kept).map(partial(_whole_counts, n_genes=adata.n_vars))
     if not kept.all():
-        warn(f"Leaving out {counted((~kept).sum(), 'sample')} without counts ({counts.name_cells(~kept)}).")
-    samples = AnnData(dense, obs=in_memory(adata.obs)[kept].copy(), var=in_memory(adata.var).copy())
-    for name in samples.obs.select_dtypes("category"):
-        samples.obs[name] = samples.obs[name].cat.remove_unused_categories()
-    samples.obs["size_factors"] = factors[kept]
+        warn(f"Leaving out {counted(int((~kept).sum()), 'sample')} without counts ({counts.name_cells(~kept)}).")
+    obs = in_memory(adata.obs)[kept].copy()
+    for name in obs.select_dtypes("category"):
+        obs[name] = obs[name].cat.remove_unused_categories()
+    obs["size_factors"] = stored.size[kept]
     if isinstance(design, pd.DataFrame):
-        design = design.loc[samples.obs_names].copy()
+        design = design.loc[obs.index].copy()
 
     try:
         from ._fixed_factors import FixedFactorsDataSet
     except ModuleNotFoundError as error:
         error.add_note("Install PyDESeq2 with `pip install pydeseq2`.")
         raise
-    dataset = FixedFactorsDataSet(adata=samples, design=design, **options)
+    # Built from `adata=`, a data set shares that object's parts, and cannot be pickled or copied.
+    table = pd.DataFrame(dense, obs.index, adata.var_names, copy=False)
+    dataset = FixedFactorsDataSet(counts=table, metadata=obs, design=design, **options)
+    dataset.X, dataset.var = dense, in_memory(adata.var).copy()  # pandas hands out read-only arrays
     dataset.fit_size_factors()
     return dataset
 
 
-def _check(adata: AnnData, key: str, options: dict[str, Any]) -> None:
+def _check(adata: AnnData, options: dict[str, Any]) -> None:
     check_anndata(adata)
     if overruled := [name for name in OVERRULED_OPTIONS if name in options]:
         raise TypeError(
             f"{some(overruled)} would have no effect, since the size factors are fixed. Choose them with `method` and "
             "`mask_var` of `sw.pp.size_factors`."
         )
-    record.require_factors(adata, key)
     if adata.n_obs * adata.n_vars > MAX_ENTRIES:
         raise ValueError(
             f"PyDESeq2 needs dense counts, and {adata.n_obs:,} × {adata.n_vars:,} is over the limit of "

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._anndata.genes import only_variable_genes
-from .._anndata.record import require_factors
+from .._anndata.safety import Stored, stored_factors
 from .._anndata.source import check_anndata, recorded_counts
 from .._counts import detected_genes
 from .._diagnostics.factors import groups_of, label_columns
 from .._diagnostics.trend import correlation
-from .._labels import numbers
 from ._axes import DEPTH_LABEL, FACTOR_LABEL, INK, baseline, excuse, label, log_scale, note, signed, span
 from ._canvas import finish
 from ._groups import group_colors, label_rows, rows_by, with_group_rows
@@ -63,12 +62,13 @@ def size_factors(
     >>> by_group, by_depth, by_detection = sw.pl.size_factors(adata, show=False)
     """
     check_anndata(adata)
-    require_factors(adata, key)
-    depth = numbers(adata.obs, f"{key}_depth")
-    cells = np.flatnonzero(depth > 0)
+    stored = stored_factors(adata, key)
+    cells = np.flatnonzero(stored.depth > 0)
     if not len(cells):
         raise ValueError("Every cell is empty, so there is no factor to plot. Check the filters applied to the cells.")
-    depth, factor = depth[cells], numbers(adata.obs, f"{key}_composition_factor")[cells]
+    depth, factor = stored.depth[cells], stored.composition[cells]
+    drawn = np.sort(sample(len(cells)))
+    detection = _percent_detected(adata, stored, cells[drawn])
     columns = label_columns(adata, groupby, key)
     groups = groups_of(adata, columns).take(cells)
     low, median, high = np.array([np.quantile(factor[members], (0.25, 0.5, 0.75)) for members in groups.members()]).T
@@ -91,12 +91,10 @@ def size_factors(
     label(by_depth, DEPTH_LABEL, FACTOR_LABEL, "By depth")
     _against(by_depth, depth, factor, limits, colors, groups.codes)
 
-    drawn = np.sort(sample(len(cells)))
-    try:
-        percent, n_genes = _percent_detected(adata, key, cells[drawn])
-    except ValueError:
+    if detection is None:
         excuse(by_detection, "The detection rate cannot be shown: this AnnData no longer holds the raw counts.")
     else:
+        percent, n_genes = detection
         label(by_detection, f"Detection rate (% of {n_genes:,} genes)", FACTOR_LABEL, "By detection rate")
         _against(by_detection, percent, factor[drawn], limits, colors, groups.codes[drawn])
     return finish(axes, show)
@@ -112,8 +110,13 @@ def _against(
     note(ax, f"r = {signed(correlation(np.log(x), np.log(factor)))}")
 
 
-def _percent_detected(adata: AnnData, key: str, cells: np.ndarray) -> tuple[np.ndarray, int]:
+def _percent_detected(adata: AnnData, stored: Stored, cells: np.ndarray) -> tuple[np.ndarray, int] | None:
     """Count among the genes that are left, even if only the highly variable ones are: nothing is estimated here."""
-    counts = recorded_counts(adata, None, key, mask_var="highly_variable" if only_variable_genes(adata) else None)
-    rate = detected_genes(counts.take(cells)) / counts.n_genes
+    mask_var = "highly_variable" if only_variable_genes(adata) else None
+    try:
+        counts = recorded_counts(adata, None, stored.key, mask_var=mask_var).take(cells)
+        rate = detected_genes(counts) / counts.n_genes
+    except ValueError:
+        return None
+    stored.verify(counts)
     return np.where(rate > 0, 100 * rate, np.nan), counts.n_genes

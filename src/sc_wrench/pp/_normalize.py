@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from concurrent.futures import ThreadPoolExecutor
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
-from .._anndata import record, slots
-from .._anndata.destination import plan
-from .._counts import divide_rows, make_room
+from .._anndata import slots
+from .._anndata.destination import choose
+from .._counts import divide_rows, is_lazy, make_room
 from .._report import info
+from .._threads import meanwhile
 from ._size_factors import Request
 
 if TYPE_CHECKING:
@@ -49,7 +49,8 @@ def normalize(
         As in :func:`~sc_wrench.pp.size_factors`. Every gene is divided, whatever `mask_var` is.
     layer
         The layer that holds raw counts, if `X` does not. The result replaces it, and the counts move to
-        `layers["<layer>_counts"]`. With `layer="counts"`, the way to normalize again, the result goes to `X`.
+        `layers["<layer>_counts"]`. With `layer="counts"`, the way to normalize again, the result goes to `X`. A
+        second matrix of counts in one AnnData needs a `key_added` of its own.
     target_sum
         Multiply the result by the one constant at which a cell with a composition factor of 1 sums to this over the
         genes used. By default such a cell sums to the geometric mean of the depths.
@@ -74,20 +75,20 @@ def normalize(
         raise ValueError(f"`target_sum` must be a positive number, or None; got {target_sum!r}.")
     request = Request(groupby, method, layer, mask_var, allow_fractional, key_added, rng, n_jobs, options)
     adata, counts = request.open(adata, copy=copy)
-    source = slots.of_layer(layer)
-    destination = plan(adata, source, counts.matrix, out_layer)
-    with ThreadPoolExecutor(1) as meanwhile:
-        room = meanwhile.submit(make_room, counts.matrix)
-        factors = request.estimate(adata, counts)
-    scale = 1.0 if target_sum is None else target_sum / factors.typical_depth
-    normalized = divide_rows(counts.matrix, factors.size / scale, room=room.result(), n_jobs=n_jobs)
+    destination = choose(adata, request.source, out_layer)
 
-    request.store(adata, counts, factors, target_sum=target_sum)
-    if slots.get(adata, destination.counts) is None:
-        slots.put(adata, destination.counts, slots.get(adata, source))
-    slots.put(adata, destination.result, normalized)
-    record.store_move(adata, key_added, destination.result, destination.counts, scale)
-    if destination.result == slots.X:
-        adata.uns.pop("log1p", None)
+    def prepare() -> Any:
+        destination.check(adata, fractional=allow_fractional, n_jobs=n_jobs if is_lazy(counts.matrix) else 1)
+        return make_room(counts.matrix)
+
+    # The estimate leaves threads idle, and its errors about the values come first. Dask keeps its workers busy itself.
+    with meanwhile(prepare, n_jobs if counts.in_memory else 1) as prepared:
+        factors = request.estimate(adata, counts)
+        room = prepared()
+    scale = 1.0 if target_sum is None else target_sum / factors.typical_depth
+    changes = request.changes(adata, counts, factors, destination.result, target_sum=target_sum)
+    normalized = divide_rows(counts.matrix, factors.size / scale, room=room, n_jobs=n_jobs)
+    destination.add_to(changes, adata, key_added, normalized, scale)
+    request.store(adata, changes)
     info(f"    normalized {slots.describe(destination.result)}; the counts are in {slots.describe(destination.counts)}")
     return adata if copy else None

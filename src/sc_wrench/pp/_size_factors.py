@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
-from .._anndata import record, slots
+from .._anndata import record, safety, slots, tables
+from .._anndata.changes import Changes
 from .._anndata.run import Seed, run_method
-from .._anndata.source import check_writable, open_counts
+from .._anndata.source import check_writable, open_counts, why_incomplete
+from .._counts import is_lazy
 from .._estimators import Factors, method_named
 from .._labels import column_names
 from .._report import counted, info, warn
@@ -56,7 +58,7 @@ def size_factors(
         The layer that holds raw counts, if `X` does not.
     mask_var
         The genes that set the scale: a boolean array, or the name of such a column of `var`. By default all but ERCC
-        spike-ins and, where `var["feature_types"]` is mixed, features other than "Gene Expression".
+        spike-ins and the antibodies, guides or peaks that `var["feature_types"]` or `var["feature_type"]` marks.
     allow_fractional
         Admit counts that are not integers, as from alevin, kallisto or ambient correction.
     key_added
@@ -64,7 +66,7 @@ def size_factors(
     rng
         The seed for sampling cells of large data sets.
     n_jobs
-        The number of threads. By default `numba.get_num_threads()`.
+        The number of threads. By default numba's, which `NUMBA_NUM_THREADS` sets.
     copy
         Return a changed copy and leave `adata` as it is.
     **options
@@ -86,7 +88,8 @@ def size_factors(
     """
     request = Request(groupby, method, layer, mask_var, allow_fractional, key_added, rng, n_jobs, options)
     adata, counts = request.open(adata, copy=copy)
-    request.store(adata, counts, request.estimate(adata, counts))
+    factors = request.estimate(adata, counts)
+    request.store(adata, request.changes(adata, counts, factors))
     return adata if copy else None
 
 
@@ -104,21 +107,29 @@ class Request:
     n_jobs: int | None
     options: Mapping[str, Any]
 
+    @property
+    def source(self) -> str:
+        """The slot of the counts."""
+        return slots.of_layer(self.layer)
+
     def open(self, adata: AnnData, *, copy: bool) -> tuple[AnnData, Counts]:
         """Return the AnnData to write to, and its counts."""
         check_writable(adata, self.key, record.SIZE_FACTORS, copy=copy)
         info(f"computing size factors with method {method_named(self.method).name!r}")
         adata = adata.copy() if copy else adata
-        slot = slots.of_layer(self.layer)
         return adata, open_counts(
-            adata, slot, mask_var=self.mask_var, allow_fractional=self.allow_fractional, n_jobs=self.n_jobs
+            adata, self.source, mask_var=self.mask_var, allow_fractional=self.allow_fractional, n_jobs=self.n_jobs
         )
 
     def estimate(self, adata: AnnData, counts: Counts) -> Factors:
         """Run the method."""
         started = time.perf_counter()
         factors = run_method(adata, counts, self.groupby, self.method, self.options, self.rng)
+        if is_lazy(counts.matrix) and self.mask_var is None:
+            tables.refuse_genes_in_rows(adata, counts.matrix, factors.depth)
         if (empty := factors.depth == 0).any():
+            if cause := why_incomplete(adata, self.source, self.n_jobs):
+                raise ValueError(cause)
             warn(
                 f"{counted(empty.sum(), 'cell')} ({counts.name_cells(empty)}) had no counts in the genes used, took no "
                 "part in the estimate and got factors of 1."
@@ -129,8 +140,11 @@ class Request:
         )
         return factors
 
-    def store(self, adata: AnnData, counts: Counts, factors: Factors, **more_params: Any) -> None:
-        """Write the factors and the record."""
+    def changes(
+        self, adata: AnnData, counts: Counts, factors: Factors, replaced: str | None = None, **more_params: Any
+    ) -> Changes:
+        """List the columns and the record to write, beside a matrix that is to be `replaced`."""
+        safety.check_key_is_free(adata, self.key, self.source, replaced, self.n_jobs)
         method = method_named(self.method)
         params = {
             "method": method.name,
@@ -140,5 +154,11 @@ class Request:
             "rng": self.rng if isinstance(self.rng, Integral) else None,
         }
         params |= method.options(self.options) | more_params
-        record.store(adata, self.key, factors, counts.mask, slots.of_layer(self.layer), params)
+        changes = Changes()
+        changes.add_factors(adata, self.key, factors, counts.mask, self.source, params)
+        return changes
+
+    def store(self, adata: AnnData, changes: Changes) -> None:
+        """Write everything."""
+        changes.store(adata)
         info(f"    added {self.key + '_size_factor'!r} to adata.obs and {self.key!r} to adata.uns")

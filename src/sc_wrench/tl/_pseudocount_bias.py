@@ -76,8 +76,8 @@ def pseudocount_bias(
     result.check(adata, copy=copy)
     added = _read_pseudocounts(pseudocounts)
     counts = recorded_counts(adata, layer, key, mask_var=mask_var, allow_fractional=allow_fractional, n_jobs=n_jobs)
-    judged = judged_factors(adata, counts, None, layer=layer, key=key, rng=rng, unless=RIVALS)
     zero_share = 1 - detected_genes(counts) / counts.n_genes
+    judged = judged_factors(adata, counts, None, layer=layer, key=key, rng=rng, unless=RIVALS)
     depth = positive_depth(counts)
     cells = {"depth": depth, "zero_share": zero_share, "composition_factor": centred(judged.size / depth)}
 
