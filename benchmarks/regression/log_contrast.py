@@ -6,13 +6,13 @@
 import numpy as np
 from sklearn.model_selection import KFold
 
-from sc_wrench.regression._l1 import solve_l1
+from sc_wrench.regression._l1 import L1Solver
 
 
 def lasso_path(logs, y, alphas):
     """The constraint enters as one more sample, of great weight, whose outcome is zero."""
     design = np.column_stack([logs.T, np.full(logs.shape[1], 1000 * logs.std() * np.sqrt(len(y)))])
-    return solve_l1(np.ascontiguousarray(design), np.append(y, 0), alphas * len(y), 1e-5, 1000).coef
+    return L1Solver(np.ascontiguousarray(design), np.append(y, 0)).solve(alphas * len(y), 1e-5, 1000).coef
 
 
 def predict(logs, y, new_logs, covariates=None, new_covariates=None):

@@ -59,11 +59,13 @@ def penalty_term(penalty, coef, parents):
 
 
 def cvxpy_minimum(penalty, alpha, counts, Z, y, parents):
+    """The least objective: by logistic loss if `y` is boolean."""
     X = closed(counts)
     design = X if penalty in ("es", "ridge") else X @ ancestors(parents)[: X.shape[1]]
     coef = cp.Variable(design.shape[1])
     fit = design @ coef + (Z / Z.std(axis=0) @ cp.Variable(Z.shape[1]) if Z.size else 0)
-    objective = cp.sum_squares(y - fit) / (2 * len(y)) + alpha * penalty_term(penalty, coef, parents)
+    loss = cp.sum(cp.logistic(cp.multiply(1 - 2 * y, fit))) if y.dtype == bool else cp.sum_squares(y - fit) / 2
+    objective = loss / len(y) + penalty_term(penalty, coef * alpha ** (0.5 if penalty == "ridge" else 1), parents)
     problem = cp.Problem(cp.Minimize(objective))
     problem.solve(cp.CLARABEL, tol_gap_abs=1e-11, tol_gap_rel=1e-9)
     return objective.value
@@ -77,6 +79,8 @@ def objective_of(model, X, y):
         shift = ancestors(parents)[: len(model.coef_)] @ coef - model.coef_
         assert np.ptp(shift) <= 1e-9 * max(1, np.abs(coef).max())
     penalty = penalty_term(model.penalty_, cp.Constant(coef), parents).value
+    if y.dtype == bool:
+        return -np.mean(np.log(model.predict_proba(X)[np.arange(len(y)), 1 * y])) + model.alpha_ * penalty
     return np.mean((y - model.predict(X)) ** 2) / 2 + model.alpha_ * penalty
 
 

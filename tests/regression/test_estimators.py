@@ -5,8 +5,17 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from regression.problems import PENALTIES, closed, cohort, random_parents, random_problem
+from scipy.stats import sem
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV, KFold, LeaveOneGroupOut, cross_val_score
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import (
+    GridSearchCV,
+    KFold,
+    LeaveOneGroupOut,
+    StratifiedKFold,
+    cross_val_predict,
+    cross_val_score,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -140,8 +149,13 @@ def spoiled(X, value):
         (lambda X, y: {"X": sp.csr_array((100_000, 30_000))}, "exceeds the limit"),
         (lambda X, y: {"y": spoiled(y, np.nan)}, "outcome y contains NaN"),
         (lambda X, y: {"y": y[1:]}, "one number for each"),
-        (lambda X, y: {"y": pd.Series(y > 0, dtype="category")}, "categorical"),
-        (lambda X, y: {"y": pd.Series(["ill", "well"] * 20)}, "must be a number"),
+        (lambda X, y: {"y": pd.Series(np.arange(40) % 3, dtype="category")}, "two classes, but has 3"),
+        (lambda X, y: {"y": pd.Series(["ill", "well"] * 20), "loss": "squared"}, "needs numbers"),
+        (lambda X, y: {"y": ["ill", None] * 20}, "contains NaN"),
+        (lambda X, y: {"y": y < np.inf}, "but has 1 class"),
+        (lambda X, y: {"loss": "hinge"}, "`loss` must be"),
+        (lambda X, y: {"power": 0}, "`power` must be above 0"),
+        (lambda X, y: {"power": "cv"}, "'cv' in `RelativeShiftCV`"),
         (lambda X, y: {"penalty": "lasso"}, "no penalty 'lasso'"),
         (lambda X, y: {"penalty": "l1"}, "needs a hierarchy"),
         (lambda X, y: {"tree": ["a", "a", "b"]}, "3 leaves, but X has 10 parts"),
@@ -166,7 +180,99 @@ def test_bad_alpha(data, alpha):
         RelativeShift(alpha=alpha).fit(*data[:2])
 
 
-def test_a_built_tree_in_another_order_is_refused():
+def test_a_tree_with_named_tips_is_matched_by_name():
     adata = cohort()
-    with pytest.raises(ValueError, match="another order"):
-        RelativeShift(tree=Tree.from_ranks(adata.var[::-1])).fit(adata.to_df(), adata.obs["age"])
+    X, y = adata.to_df(), adata.obs["age"]
+    newick = "(platelet,((('memory B','naive $B$'),('_Treg',CD4/8)),extra),(DC,(CD16,CD14)));"
+    expected = RelativeShift(tree=adata.var, tol=1e-10).fit(X, y).coef_
+    for tree in (Tree.from_ranks(adata.var[::-1]), newick):
+        np.testing.assert_allclose(RelativeShift(tree=tree, tol=1e-10).fit(X, y).coef_, expected, atol=1e-4)
+    with pytest.raises(ValueError, match="Pass X as a DataFrame"):
+        RelativeShift(tree=newick).fit(adata.X, y)
+
+
+@pytest.mark.parametrize("penalty", PENALTIES)
+def test_a_power_is_the_plain_model_on_powered_proportions(data, penalty):
+    counts, y, tree = data
+    powered = RelativeShift(penalty, tree=tree, power=0.3).fit(counts, y)
+    plain = RelativeShift(penalty, tree=tree).fit(counts**0.3, y)
+    np.testing.assert_allclose(powered.predict(counts), plain.predict(counts**0.3), atol=1e-6)
+    path = relative_shift_path(counts, y, penalty=penalty, tree=tree, power=0.3, alphas=[plain.alpha_])
+    np.testing.assert_allclose(path.coef[0], plain.coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize("power", [1, 0.25])
+def test_cross_validation_finds_the_power(power):
+    rng = np.random.default_rng(0)
+    X = rng.dirichlet(np.full(6, 0.5), 100)
+    y = closed(X**power) @ [1, 1, 3, 3, 0, 0] + rng.normal(0, 0.02, 100)
+    model = RelativeShiftCV(power="cv").fit(X, y)
+    assert model.power_ == power
+    assert model.score(X, y) > 0.98
+
+
+def test_one_standard_error_rule(data):
+    counts, y, tree = data
+    least, simpler = (RelativeShiftCV(tree=tree, rule=rule).fit(counts, y) for rule in ("min", "1se"))
+    mean = least.mse_path_.mean(axis=1)
+    within = mean <= mean.min() + sem(least.mse_path_[mean.argmin()])
+    assert simpler.alpha_ == least.alphas_[within].max() > least.alpha_
+
+
+def test_solvers_that_cannot_wait_give_the_same_curve(data, monkeypatch):
+    counts, y, tree = data
+    expected = RelativeShiftCV(tree=tree, power="cv", tol=1e-10).fit(counts, y)
+    monkeypatch.setattr(_cross_validation, "_WAITING_BYTES", 0)
+    model = RelativeShiftCV(tree=tree, power="cv", tol=1e-10).fit(counts, y)
+    np.testing.assert_allclose(model.mse_path_, expected.mse_path_, rtol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")
+@pytest.mark.parametrize("labels", [[False, True], ["healthy", "ill"], pd.Categorical([3, 7])])
+def test_two_classes_agree_with_scikit_learns_logistic_regression(data, labels):
+    counts, y, _ = data
+    y = pd.Series(labels).iloc[1 * (y > np.median(y))]
+    model = RelativeShift("ridge", 1e-3, tol=1e-12).fit(counts, y)
+    peer = LogisticRegression(C=1 / (40 * 1e-3), tol=1e-10).fit(closed(counts), y)
+    np.testing.assert_allclose(model.predict_proba(counts), peer.predict_proba(closed(counts)), atol=1e-5)
+    np.testing.assert_array_equal(model.predict(counts), peer.predict(closed(counts)))
+    assert model.score(counts, y) == peer.score(closed(counts), y)
+    assert cross_val_score(model, counts, y, scoring="roc_auc", cv=3).mean() > 0.8
+
+
+def test_zero_and_one_are_numbers_unless_the_loss_is_logistic(data):
+    counts, y, _ = data
+    y = 1 * (y > np.median(y))
+    model = RelativeShiftCV().fit(counts, y > 0)
+    as_booleans = model.predict_proba(counts)
+    assert not hasattr(model.fit(counts, y), "predict_proba")
+    np.testing.assert_allclose(model.predict(counts), RelativeShiftCV().fit(counts, y + 5.0).predict(counts) - 5)
+    np.testing.assert_array_equal(model.set_params(loss="logistic").fit(counts, y).predict_proba(counts), as_booleans)
+    assert cross_val_predict(model, counts, y, cv=2, method="predict_proba").shape == (40, 2)
+
+
+def test_cross_validated_log_loss_is_that_of_stratified_folds(data):
+    counts, y, tree = data
+    y = y > np.quantile(y, 0.75)
+    model = RelativeShiftCV(tree=tree, alphas=5, tol=1e-10).fit(counts, y)
+    single, folds = RelativeShift(tree=tree, alpha=model.alphas_[2]), StratifiedKFold(5, shuffle=True, random_state=0)
+    losses = -cross_val_score(single.set_params(tol=1e-10), counts, y, cv=folds, scoring="neg_log_loss")
+    np.testing.assert_allclose(model.log_loss_path_[2], losses, rtol=1e-3)
+
+
+@pytest.mark.parametrize("penalty", PENALTIES)
+def test_covariates_that_separate_the_classes_end_cleanly(data, penalty):
+    counts, y, tree = data
+    y = y > np.median(y)
+    model = RelativeShiftCV(penalty, tree=tree, covariates=[-1], alphas=10)
+    with pytest.warns(UserWarning, match="decide the class of 40 samples"):
+        model.fit(np.column_stack([counts, y]), y)
+    assert model.converged_
+    np.testing.assert_allclose(model.coef_, 0, atol=1e-4)
+    site = y & (np.arange(40) < 10)
+    X = np.column_stack([counts, site])
+    with pytest.warns(UserWarning, match=f"decide the class of {site.sum()} samples"):
+        model.fit(X, y)
+    assert model.converged_
+    rest = RelativeShift(penalty, model.alpha_ * 40 / np.sum(~site), tree=tree).fit(counts[~site], y[~site])
+    np.testing.assert_allclose(model.predict_proba(X[~site]), rest.predict_proba(counts[~site]), atol=5e-3)

@@ -5,10 +5,12 @@ import pandas as pd
 import pytest
 import scanpy as sc
 import scipy.sparse as sp
-from regression.problems import closed, cohort
+from regression.problems import PENALTIES, closed, cohort
+from sklearn.metrics import log_loss, roc_auc_score
 
 import sc_wrench as sw
 
+pytestmark = pytest.mark.filterwarnings("ignore:Out of fold")
 KEY, RANKS = "relative_shift", ["lineage", "family"]
 
 
@@ -44,15 +46,116 @@ def test_baseline_is_least_squares_on_the_covariates(fitted):
     assert fitted.uns[KEY]["scores"]["baseline_mse"] == pytest.approx(np.mean(np.concatenate(errors) ** 2))
 
 
-def test_held_out_outcomes_have_no_part_in_their_predictions():
+@pytest.mark.parametrize("options", [{"n_folds": 3}, {"n_folds": 5, "power": "cv"}])
+def test_held_out_outcomes_have_no_part_in_their_predictions(options):
     adata = cohort()
-    sw.tl.relative_shift(adata, "age", groups="donor", n_folds=3)
+    sw.tl.relative_shift(adata, "age", groups="donor", **options)
     assert adata.uns[KEY]["params"]["penalty"] == "es"
     before, held_out = adata.obs[f"{KEY}_prediction"].to_numpy(), (adata.obs[f"{KEY}_fold"] == "0").to_numpy()
     adata.obs.loc[held_out, "age"] = np.random.default_rng(0).normal(0, 500, held_out.sum())
-    after = predictions(adata, penalty="es", groups="donor")
-    np.testing.assert_array_equal(after[held_out], before[held_out])
+    after = predictions(adata, penalty="es", groups="donor", **options)
+    np.testing.assert_allclose(after[held_out], before[held_out], rtol=1e-12)
     assert np.all(after[~held_out] != before[~held_out])
+
+
+@pytest.mark.parametrize("rule", ["min", "1se"])
+def test_nested_predictions_are_those_of_plain_loops(rule):
+    adata = cohort()
+    sw.tl.relative_shift(adata, "age", tree=RANKS, penalty="l1", rule=rule, n_resamples=0)
+    X, y, fold = closed(adata.X), adata.obs["age"].to_numpy(), adata.obs[f"{KEY}_fold"].cat.codes.to_numpy()
+
+    def predict(*left_out):
+        train = ~np.isin(fold, left_out)
+        path = sw.regression.relative_shift_path(
+            X[train], y[train], penalty="l1", tree=adata.var[RANKS], alphas=99, eps=1e-6
+        )
+        return X @ path.coef.T + path.intercept
+
+    for k in range(5):
+        errors = np.array([np.mean((predict(k, j).T - y)[:, fold == j] ** 2, axis=1) for j in range(5) if j != k])
+        mean = errors.mean(axis=0)
+        step = np.argmax(mean <= mean.min() + (rule == "1se") * errors[:, mean.argmin()].std(ddof=1) / 2)
+        np.testing.assert_allclose(adata.obs[f"{KEY}_prediction"][fold == k], predict(k)[fold == k, step], rtol=1e-6)
+
+
+@pytest.mark.parametrize("penalty", PENALTIES)
+def test_two_classes(penalty):
+    adata = cohort(80)
+    is_old = (adata.obs["age"] > adata.obs["age"].quantile(0.75)).to_numpy()
+    adata.obs["status"] = pd.Categorical(np.where(is_old, "case", "well"), ["well", "unused", "case"])
+    sw.tl.relative_shift(adata, "status", tree=RANKS, penalty=penalty, covariates="sex", n_resamples=4)
+    result, chance = adata.uns[KEY], adata.obs[f"{KEY}_prediction"]
+    assert result["classes"].tolist() == ["well", "case"]
+    assert result["converged"]
+    assert result["beats_baseline"]
+    assert result["scores"]["auc"] == pytest.approx(roc_auc_score(is_old, chance))
+    assert result["scores"]["auc"] > 0.9
+    assert result["scores"]["log_loss"] == pytest.approx(log_loss(is_old, chance))
+    assert adata.obs[is_old][f"{KEY}_fold"].value_counts().tolist() == [4] * 5
+
+
+@pytest.mark.parametrize("dtype", [bool, "boolean", object, str])
+def test_forms_of_two_classes_agree(dtype):
+    adata = cohort()
+    adata.obs["old"] = pd.Categorical(adata.obs["age"] > 55)
+    expected = predictions(adata, "old", groups="donor")
+    adata.obs["old"] = (adata.obs["age"] > 55).astype(dtype)
+    np.testing.assert_array_equal(predictions(adata, "old", groups="donor"), expected)
+    adata.obs["old"] = 1 * (adata.obs["age"] > 55)
+    assert "r2" in sw.tl.relative_shift(adata, "old", copy=True).uns[KEY]["scores"]
+
+
+@pytest.mark.parametrize("power", [1, 0.25])
+def test_an_effect_is_what_one_percentage_point_does(power):
+    adata = sw.tl.relative_shift(cohort(), "age", tree=RANKS, power=power, copy=True)
+    X, coef = closed(adata.X), adata.var[f"{KEY}_coef"].to_numpy()
+    changes = [np.mean((closed((0.99 * X + 0.01 * part) ** power) - closed(X**power)) @ coef) for part in np.eye(8)]
+    np.testing.assert_allclose(adata.var[f"{KEY}_effect"], changes)
+
+
+def texts_of(ax):
+    return [text.get_text() for text in ax.texts]
+
+
+def test_real_nodes_recur_in_resamples_and_noise_is_called_noise():
+    adata = cohort(100)
+    sw.tl.relative_shift(adata, "age", tree=RANKS, penalty="l1", covariates="sex")
+    frequency = adata.uns[KEY]["nodes"].set_index("name")["frequency"]
+    assert frequency["myeloid"] == 1
+    assert frequency.drop("myeloid").mean() < 0.4
+    texts = texts_of(sw.pl.relative_shift(adata, "tree", show=False))
+    assert "100" in texts
+    assert not any("No clear gain" in text for text in texts)
+
+    with pytest.warns(UserWarning, match="do not clearly predict 'bmi'"):
+        sw.tl.relative_shift(adata, "bmi", tree=RANKS)
+    assert not adata.uns[KEY]["beats_baseline"]
+    for kind in ("tree", "cv", "prediction"):
+        assert any("No clear gain" in text for text in texts_of(sw.pl.relative_shift(adata, kind, show=False)))
+
+
+def test_a_newick_file_and_a_tree_are_the_same_as_ranks(tmp_path):
+    file = tmp_path / "types.nwk"
+    file.write_text("[&R] (platelet:1,(((memory_B,'naive $B$')0.9,('_Treg',CD4/8)T)95/100,x),(DC,(CD16,CD14))):0;\n")
+    adata = cohort()
+    expected = predictions(adata, tree=RANKS, penalty="cl2")
+    numbered = sw.regression.Tree(sw.regression.Tree.from_ranks(adata.var).parents)
+    for tree in (file, str(file), sw.regression.Tree.from_newick(file), numbered):
+        np.testing.assert_allclose(predictions(adata, tree=tree, penalty="cl2"), expected, rtol=1e-4)
+    sw.tl.relative_shift(adata, "age", tree=file)
+    adata.write_h5ad(tmp_path / "fit.h5ad")
+    file.unlink()
+    labels = labels_of(sw.pl.relative_shift(ad.read_h5ad(tmp_path / "fit.h5ad"), "tree", show=False))
+    assert len(labels) == 8
+    assert abs(labels.index("CD14") - labels.index("CD16")) == 1
+
+
+def test_the_plot_follows_parts_that_were_dropped_reordered_and_renamed(fitted):
+    adata = fitted[:, [6, 4, 0, 1]].copy()
+    adata.var_names = ["a", "b", "c", "d"]
+    ax = sw.pl.relative_shift(adata, "tree", show=False)
+    dots = {label[-1]: dot.get_offsets()[0, 0] for label, dot in zip(labels_of(ax), ax.collections, strict=True)}
+    assert dots == pytest.approx(adata.var[f"{KEY}_effect"].to_dict())
 
 
 def test_incomplete_samples_are_left_out_and_named():
@@ -103,7 +206,14 @@ def test_a_view_leaves_its_parent_alone():
 @pytest.mark.parametrize(
     ("spoil", "options", "message"),
     [
-        (None, {"outcome": "sex"}, "is categorical"),
+        (None, {"outcome": "donor"}, "is categorical, with 24 levels"),
+        (lambda a: a.obs.__setitem__("age", np.arange(48) < 3), {}, "'True' has 3 samples"),
+        (None, {"power": 2}, "`power` must be"),
+        (None, {"rule": "best"}, "`rule` must be"),
+        (None, {"n_resamples": -1}, "`n_resamples` must be"),
+        (None, {"tree": "tree.nwk"}, "not a file, and not a column"),
+        (None, {"tree": "((CD14,CD16),DC);"}, "lacks 5 of the 8 parts: 'CD4/8'"),
+        (None, {"tree": "((CD14,CD16,DC);"}, "not in Newick format"),
         (None, {"outcome": "weight"}, "not a column"),
         (None, {"tree": ["genus"]}, "not a column of `adata.var`"),
         (None, {"penalty": "dl2"}, "needs a hierarchy"),
@@ -144,7 +254,7 @@ def test_result_survives_a_file_and_plots(fitted, tmp_path, store):
     tree, curve, scatter = sw.pl.relative_shift(adata, show=False)
     dots = {label: dot.get_offsets()[0, 0] for label, dot in zip(labels_of(tree), tree.collections, strict=True)}
     for label, part in {"T › CD4/8": "CD4/8", "T › _Treg": "_Treg", r"B › naive \$B\$": "naive $B$"}.items():
-        assert dots[label] == pytest.approx(adata.var.loc[part, f"{KEY}_coef"])
+        assert dots[label] == pytest.approx(adata.var.loc[part, f"{KEY}_effect"])
     assert len(dots) == 8
     np.testing.assert_allclose(curve.lines[0].get_ydata(), adata.uns[KEY]["path"]["mse"].mean(axis=1))
     points = adata.obs[["age", f"{KEY}_prediction"]].to_numpy()

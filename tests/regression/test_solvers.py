@@ -11,30 +11,37 @@ from sc_wrench.regression import RelativeShift, RelativeShiftCV, Tree, relative_
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 MERGING = PENALTIES[:4]
+BOTH_LOSSES = pytest.mark.parametrize("two_classes", [False, True])
 
 
+@BOTH_LOSSES
 @pytest.mark.parametrize("penalty", PENALTIES)
 @pytest.mark.parametrize("n_covariates", [0, 2])
 @pytest.mark.parametrize(("n", "p", "widest"), [(40, 12, 2), (15, 40, 4), (16, 45, 25)])
-def test_objective_matches_cvxpy(penalty, n_covariates, n, p, widest):
+def test_objective_matches_cvxpy(penalty, n_covariates, n, p, widest, two_classes):
     rng = np.random.default_rng([n, n_covariates])
     counts, Z, y = random_problem(rng, n, p, n_covariates)
+    if two_classes:  # not the covariates' doing, or they would separate so few samples
+        y = y - Z @ 0.1 ** np.arange(n_covariates)
+        y = y > np.median(y)
     parents, X = random_parents(rng, p, widest), np.hstack([counts, Z])
     shared = {"penalty": penalty, "tree": Tree(parents), "covariates": range(p, p + n_covariates)}
     path = relative_shift_path(X, y, alphas=10, **shared)
     for k in (1, 5, 9):
         minimum = cvxpy_minimum(penalty, path.alphas[k], counts, Z, y, parents)
         model = RelativeShift(alpha=path.alphas[k], **shared).fit(X, y)
-        assert objective_of(model, X, y) == pytest.approx(minimum, rel=1e-6)
-        assert objective_of(model, X, y) == pytest.approx(model.objective_, rel=1e-8)
-        assert path.objective[k] == pytest.approx(minimum, rel=1e-6)
-        assert path.objective[k] - path.dual_gap[k] <= minimum * (1 + 1e-9)
+        assert -1e-5 < objective_of(model, X, y) / minimum - 1 < 1e-6  # Clarabel itself can stop short
+        assert objective_of(model, X, y) == pytest.approx(model.objective_, rel=1e-8, abs=1e-10)
+        assert path.objective[k] == pytest.approx(min(minimum, model.objective_), rel=1e-6)
+        assert path.objective[k] - path.dual_gap[k] <= minimum * (1 + 1e-9) + 1e-10
 
 
+@BOTH_LOSSES
 @pytest.mark.parametrize("penalty", MERGING)
-def test_gap_bounds_the_error_of_a_fit_that_is_cut_short(penalty):
+def test_gap_bounds_the_error_of_a_fit_that_is_cut_short(penalty, two_classes):
     rng = np.random.default_rng(1)
     counts, Z, y = random_problem(rng, 20, 40)
+    y = y > np.median(y) if two_classes else y
     parents = random_parents(rng, 40)
     alpha = relative_shift_path(counts, y, penalty=penalty, tree=Tree(parents), alphas=1).alphas[0] / 50
     with pytest.warns(ConvergenceWarning, match="1 of 1 fits did not converge"):
@@ -74,6 +81,27 @@ def test_converges_with_ties_and_absent_or_duplicated_parts(penalty, seed, n, p,
     errors = np.mean((closed(counts) @ path.coef.T + path.intercept - y.round()[:, None]) ** 2, axis=0)
     assert path.converged.all()
     assert np.all(errors / 2 <= path.objective * (1 + 1e-9) + 1e-20)
+    assert np.all(np.diff(path.objective) <= 1e-6 * path.objective[1:])
+
+
+@pytest.mark.filterwarnings("ignore:The covariates alone")
+@pytest.mark.parametrize("penalty", PENALTIES)
+@given(
+    seed=st.integers(0, 10**6),
+    n=st.integers(6, 60),
+    p=st.integers(2, 60),
+    depth=st.sampled_from([2, 20, 10**5]),
+    n_covariates=st.integers(0, 2),
+)
+def test_two_classes_converge_however_they_are_separated(penalty, seed, n, p, depth, n_covariates):
+    rng = np.random.default_rng(seed)
+    counts, Z, y = random_problem(rng, n, p, n_covariates, depth)
+    X, y = np.column_stack([counts, counts[:, :2], np.zeros((n, 2)), Z]), y > np.quantile(y, rng.uniform(0.1, 0.9))
+    shared = {"tree": Tree(random_parents(rng, p + 4, rng.choice([2, 5, 30]))), "covariates": range(p + 4, X.shape[1])}
+    path = relative_shift_path(X, y, penalty=penalty, alphas=12, eps=1e-5, **shared)
+    log_odds = closed(X[:, : p + 4]) @ path.coef.T + Z @ path.covariate_coef.T + path.intercept
+    assert path.converged.all()
+    assert np.all(np.logaddexp(0, log_odds.T * (1 - 2 * y)).mean(axis=1) <= path.objective * (1 + 1e-8))
     assert np.all(np.diff(path.objective) <= 1e-6 * path.objective[1:])
 
 

@@ -59,6 +59,20 @@ def test_a_separator_in_a_few_labels_is_only_text():
     assert clades(tree) == [(0, 1), (0, 1, 2, 3, 4, 5), (2, 3), (4, 5)]
 
 
+@given(seed=st.integers(0, 10**6), p=st.integers(3, 40))
+def test_pruning_keeps_the_clades_and_places_each_lost_tip(seed, p):
+    rng = np.random.default_rng(seed)
+    whole, leaves = Tree(random_parents(rng, p, 3)), rng.permutation(p)[: rng.integers(2, p)]
+    tree, origin = whole.pruned(leaves)
+    under, before = ancestors(tree.parents)[: len(leaves)], ancestors(whole.parents)
+    np.testing.assert_array_equal(under, before[leaves][:, origin])
+    assert {tuple(column) for column in under.T} == {tuple(column) for column in before[leaves].T if column.any()}
+    for tip in np.setdiff1d(range(p), leaves):
+        nearest = next(node for node in np.flatnonzero(before[tip]) if before[leaves, node].any())
+        np.testing.assert_array_equal(under[:, tree.places[str(tip)]], before[leaves, nearest])
+    np.testing.assert_array_equal(Tree(tree.parents).parents, tree.parents)
+
+
 def test_ranks_from_fine_to_coarse_are_pointed_out():
     with pytest.warns(UserWarning, match="'lineage' is coarser than 'type'"):
         Tree.from_ranks(pd.DataFrame({"type": list("abcd"), "lineage": list("TTBB")}))

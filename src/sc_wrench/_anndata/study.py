@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._labels import column, read_groups
+from .._labels import column, column_names, read_groups
 from .._report import counted, some, warn
-from ..regression._samples import check_size
+from ..regression._newick import is_newick_text
+from ..regression._samples import Outcome, Samples, check_size, read_outcome, read_samples
+from ..regression._tree import Tree
 from . import record, slots
 
 if TYPE_CHECKING:
@@ -25,10 +29,30 @@ class Study(NamedTuple):
     """The samples that can be used."""
 
     rows: Integers
-    parts: Floats
-    outcome: Floats
-    covariates: pd.DataFrame
+    samples: Samples
+    outcome: Outcome
+    covariate_names: pd.Index
     groups: Integers | None
+
+
+def rank_table(adata: AnnData, ranks: list[str]) -> pd.DataFrame:
+    """Read some columns of `var`."""
+    return pd.DataFrame({rank: column(adata.var, rank, "var").array for rank in ranks}, index=adata.var_names)
+
+
+def read_hierarchy(adata: AnnData, tree: Any) -> tuple[Tree, list[str] | None]:
+    """Return the tree of the parts, flat if there is none, and its columns of `var`, if it is made of columns."""
+    if isinstance(tree, str) and tree not in adata.var.columns and not is_newick_text(tree) and not Path(tree).exists():
+        raise KeyError(
+            f"`tree={tree!r}` is not a file, and not a column of `adata.var`, which has: "
+            f"{some(list(adata.var.columns), 20)}."
+        )
+    if isinstance(tree, PathLike) or (isinstance(tree, str) and tree not in adata.var.columns):
+        return Tree.from_newick(tree).for_parts(adata.var_names), None
+    if isinstance(tree, Tree):
+        return tree.for_parts(adata.var_names), None
+    ranks = column_names(adata.var, tree, "tree", "var")
+    return Tree.from_ranks(rank_table(adata, ranks)), ranks
 
 
 def read_study(adata: AnnData, outcome: str, covariates: list[str], groups: str | None, layer: str | None) -> Study:
@@ -36,20 +60,8 @@ def read_study(adata: AnnData, outcome: str, covariates: list[str], groups: str 
     if outcome in covariates:
         raise ValueError(f"{outcome!r} is both the outcome and a covariate. Remove it from `covariates`.")
     variables = pd.DataFrame({name: _variable(column(adata.obs, name)) for name in (outcome, *covariates)})
-    if isinstance(variables[outcome].dtype, pd.CategoricalDtype):
-        raise ValueError(
-            f"The outcome `obs[{outcome!r}]` is categorical ({some(variables[outcome].cat.categories)}), but must be "
-            "numeric. Convert numbers that are stored as text with `.astype(float)`, or code two classes as 0 and 1."
-        )
     parts = _read_parts(adata, layer)
-    faults = {"with no counts": ~parts.any(axis=1)}
-    faults |= {f"with no {name!r}": values.isna().to_numpy() for name, values in variables.items()}
-    rows = np.flatnonzero(~np.any(list(faults.values()), axis=0))
-    left_out = "; ".join(
-        f"{counted(int(at_fault.sum()), 'sample')} {reason} ({some(adata.obs_names[at_fault])})"
-        for reason, at_fault in faults.items()
-        if at_fault.any()
-    )
+    rows, left_out = _complete_rows(adata, parts, variables)
     if len(rows) < MIN_SAMPLES:
         raise ValueError(
             f"Too few samples: {len(rows)} can be used, and choosing a penalty and testing it takes at least "
@@ -61,10 +73,70 @@ def read_study(adata: AnnData, outcome: str, covariates: list[str], groups: str 
     codes = (
         None if groups is None else read_groups(column(adata.obs, groups).iloc[rows].to_frame(), groups, "groups").codes
     )
-    encoded = _encode(used[covariates])
+    encoded, target = _encode(used[covariates]), _outcome(used[outcome], column(adata.obs, outcome).iloc[rows])
     if left_out:
         warn(f"Leaving out {left_out}.")
-    return Study(rows, parts[rows], used[outcome].to_numpy(), encoded, codes)
+    return Study(rows, _samples(parts, rows, encoded), target, encoded.columns.astype(object), codes)
+
+
+def read_new_samples(
+    adata: AnnData, covariates: list[str], encoded_as: pd.Index, layer: str | None
+) -> tuple[Integers, Samples]:
+    """Read the rows that can be predicted, with the covariates in the columns that a model has for them."""
+    parts = _read_parts(adata, layer)
+    variables = pd.DataFrame({name: column(adata.obs, name).array for name in covariates}, index=range(adata.n_obs))
+    rows, left_out = _complete_rows(adata, parts, variables)
+    if not len(rows):
+        raise ValueError(f"No sample can be predicted: there are {left_out}.")
+    encoded = pd.DataFrame(0.0, index=rows, columns=encoded_as)
+    for name, values in variables.iloc[rows].items():
+        if name in encoded_as:
+            if isinstance(numbers := _variable(values), pd.Categorical):
+                raise ValueError(f"`obs[{name!r}]` holds labels, but the model had numbers. Use `.astype(float)`.")
+            encoded[name] = numbers
+            continue
+        level = encoded_as.get_indexer([f"{name}={label}" for label in values])
+        encoded += level[:, None] == np.arange(len(encoded_as))
+        if (level < 0).any():
+            unseen = some(pd.unique(values.to_numpy()[level < 0]))
+            warn(f"The model never saw {unseen} in `obs[{name!r}]`. Those samples take the mean of its levels.")
+    if left_out:
+        warn(f"Leaving out {left_out}.")
+    return rows, _samples(parts, rows, encoded)
+
+
+def _complete_rows(adata: AnnData, parts: Floats, variables: pd.DataFrame) -> tuple[Integers, str]:
+    """Find the samples that have counts and every variable, and describe the rest."""
+    faults = {"with no counts": ~parts.any(axis=1)}
+    faults |= {f"with no {name!r}": values.isna().to_numpy() for name, values in variables.items()}
+    left_out = "; ".join(
+        f"{counted(int(at_fault.sum()), 'sample')} {reason} ({some(adata.obs_names[at_fault])})"
+        for reason, at_fault in faults.items()
+        if at_fault.any()
+    )
+    return np.flatnonzero(~np.any(list(faults.values()), axis=0)), left_out
+
+
+def _samples(parts: Floats, rows: Integers, covariates: pd.DataFrame) -> Samples:
+    used = parts if len(rows) == len(parts) else parts[rows]
+    return read_samples(used, np.empty(0, np.int64))._replace(covariates=covariates.to_numpy(np.float64))
+
+
+def _outcome(values: pd.Series, given: pd.Series) -> Outcome:
+    """Read numbers, or two classes in the order of their categories."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        labels = values.cat.remove_unused_categories().array
+    elif pd.api.types.infer_dtype(given) == "boolean":
+        labels = pd.Categorical(values.astype(bool))
+    else:
+        return read_outcome(values.to_numpy(), len(values), "squared")
+    if len(labels.categories) > 2:
+        raise ValueError(
+            f"The outcome `obs[{given.name!r}]` is categorical, with {len(labels.categories)} levels "
+            f"({some(labels.categories)}), but must be numeric or have two. Keep or pool two, or convert numbers that "
+            "are stored as text with `.astype(float)`."
+        )
+    return Outcome(labels.codes.astype(np.float64), np.array(list(map(str, labels.categories)), dtype=object))
 
 
 def _variable(values: pd.Series) -> Floats | pd.Categorical:

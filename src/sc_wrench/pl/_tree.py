@@ -10,11 +10,13 @@ import pandas as pd
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from .._anndata import fitted
+from .._anndata.study import rank_table
 from .._labels import column
 from .._report import counted
 from ..regression._ranks import read_ranks
 from ..regression._tree import Tree
-from ._axes import DARK_GREY, SMALL, label, shortened
+from ._axes import DARK_GREY, GREY, INK, SMALL, label, shortened
 from ._canvas import literal
 from ._groups import DISTINCT_COLORS
 from ._outline import Branch, outline
@@ -25,18 +27,19 @@ if TYPE_CHECKING:
     from anndata import AnnData
     from matplotlib.axes import Axes
 
-TREE_WIDTH = 0.25  # of its panel
+TREE_WIDTH = 0.35  # of its panel
 LONGEST_NAME = 28
+FADED = 0.35
+OFTEN = 0.8
 
 
-def draw_tree(ax: Axes, adata: AnnData, key: str, max_rows: int) -> None:
+def draw_tree(ax: Axes, adata: AnnData, key: str, result: fitted.Fitted, max_rows: int) -> None:
     """Draw the result of `tl.relative_shift` under `key`, in at most `max_rows` rows."""
-    params = adata.uns[key]["params"]
+    params = result.entry["params"]
     parts = pd.DataFrame({name: column(adata.var, f"{key}_{name}", "var") for name in ("coef", "share", "group")})
-    coef, shares, groups = parts["coef"].to_numpy(), parts["share"].to_numpy(), pd.factorize(parts["group"])[0]
-    ranks = dict(read_ranks(pd.DataFrame({rank: column(adata.var, rank, "var") for rank in params.get("tree", ())})))
-    table = pd.DataFrame(ranks or {"group": _group_names(parts)}, index=adata.var_names)
-    tree = Tree.from_ranks(table)
+    coef, shares, groups = parts["coef"].to_numpy() / 100, parts["share"].to_numpy(), pd.factorize(parts["group"])[0]
+    tree, frequency = _tree_of(adata, key, result, parts)
+    ranks = pd.DataFrame(dict(read_ranks(rank_table(adata, result.ranks))), index=adata.var_names)
     root = outline(tree, coef, shares, max_rows)
     rows = root.rows()
 
@@ -50,7 +53,7 @@ def draw_tree(ax: Axes, adata: AnnData, key: str, max_rows: int) -> None:
     colors: dict[int | None, str] = {
         group: DISTINCT_COLORS[k % len(DISTINCT_COLORS)] for k, group in enumerate(spanning)
     }
-    _draw_branches(ax, root, lambda branch: colors.get(group_of(branch), DARK_GREY))
+    _draw_branches(ax, root, lambda branch: colors.get(group_of(branch), DARK_GREY), frequency)
     for group, color in colors.items():
         heights = heights_of[group]
         ax.plot([coef[rows[heights[0]].leaves[0]]] * 2, [heights[0], heights[-1]], color=color, linewidth=1, zorder=2)
@@ -62,12 +65,15 @@ def draw_tree(ax: Axes, adata: AnnData, key: str, max_rows: int) -> None:
         ax.scatter(np.average(values, weights=share + 1e-12), height, s=12 + 170 * np.sqrt(share.sum()), **style)  # type: ignore[arg-type]
 
     title = f"{counted(len(coef), 'part')} in {counted(groups.max() + 1, 'group')} ({params['penalty']})"
-    label(ax, f"Change in {shortened(params['outcome'])} per unit of share gained", title=title, pad=24)
+    changed = f"log odds of {shortened(result.event, 20)}" if result.classes else shortened(params["outcome"])
+    scale = "" if result.model.power == 1 else f"\n(of the shares at power {result.model.power:g})"
+    label(ax, f"Change in {changed} per percentage point gained{scale}", title=title, pad=36 if ax.texts else 24)
+    if not result.beats_baseline:
+        for artist in (*ax.lines, *ax.collections, *ax.texts):
+            artist.set_alpha(FADED)
     ax.xaxis.set_major_formatter("{x:g}")  # a common exponent would be printed over the label
     _frame_coefficients(ax, coef)
-    ax.set_yticks(
-        range(len(rows)), [literal(_describe(row, tree, table if ranks else table[[]])) for row in rows], fontsize=SMALL
-    )
+    ax.set_yticks(range(len(rows)), [literal(_describe(row, tree, ranks)) for row in rows], fontsize=SMALL)
     ax.set_ylim(len(rows) - 0.3, -0.7)
     ax.xaxis.label.set_x((1 + TREE_WIDTH) / 2)
     entries: list[tuple[Any, ...]] = [
@@ -80,7 +86,23 @@ def draw_tree(ax: Axes, adata: AnnData, key: str, max_rows: int) -> None:
         for is_drawn, text, edge, face, line in entries
         if is_drawn
     ]
-    ax.legend(handles=handles, ncols=3, fontsize=SMALL, frameon=False, loc="lower left", bbox_to_anchor=(0, 0.99))
+    heading = "Numbers on branches: % of resamples that select the node too" if ax.texts else None
+    place = {"loc": "lower left", "bbox_to_anchor": (0, 0.99), "alignment": "left", "borderaxespad": 0.2}
+    ax.legend(handles=handles, title=heading, title_fontsize=SMALL, ncols=3, fontsize=SMALL, frameon=False, **place)  # type: ignore[call-overload]
+
+
+def _tree_of(adata: AnnData, key: str, result: fitted.Fitted, parts: pd.DataFrame) -> tuple[Tree, np.ndarray]:
+    """Return the tree to draw, over the parts that are now in `.var`, and its nodes' selection frequencies."""
+    stored = result.model.tree
+    leaves = fitted.leaves(adata, key, stored)
+    if len(stored.parents) > stored.n_leaves + 1:
+        tree, origin = stored.pruned(leaves)
+        tree.names[: len(leaves)] = adata.var_names
+        return tree, result.frequency[origin]
+    tree = Tree.from_ranks(pd.Series(_group_names(parts), index=adata.var_names))
+    frequency = tree.means(result.frequency[leaves])
+    frequency[-1] = np.nan
+    return tree, frequency
 
 
 def _group_names(parts: pd.DataFrame) -> np.ndarray:
@@ -90,7 +112,7 @@ def _group_names(parts: pd.DataFrame) -> np.ndarray:
     return np.where(shares.transform("size") > 1, names, "")
 
 
-def _draw_branches(ax: Axes, root: Branch, color_of: Callable[[Branch], str]) -> None:
+def _draw_branches(ax: Axes, root: Branch, color_of: Callable[[Branch], str], frequency: np.ndarray) -> None:
     step, next_row = TREE_WIDTH / (root.depth() + 0.5), itertools.count()
 
     def draw(branch: Branch, start: float) -> float:
@@ -100,6 +122,10 @@ def _draw_branches(ax: Axes, root: Branch, color_of: Callable[[Branch], str]) ->
         middle = (heights[0] + heights[-1]) / 2
         x, y = [start, end, np.nan, end, end], [middle, middle, np.nan, heights[0], heights[-1]]
         ax.plot(x, y, color=color_of(branch), linewidth=1.2, transform=ax.get_yaxis_transform())
+        if not branch.is_rest and (share := frequency[branch.node]) >= 0:
+            style: dict[str, Any] = {"color": INK, "weight": "bold"} if share >= OFTEN else {"color": GREY}
+            style |= {"fontsize": SMALL - 2, "ha": "right", "va": "bottom", "transform": ax.get_yaxis_transform()}
+            ax.text(end - 0.002, middle, f"{100 * share:.0f}", **style)
         return middle
 
     draw(root, 0.0)

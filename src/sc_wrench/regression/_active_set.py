@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._jit import kernel
-from ._vectors import Floats, Integers, add_scaled, dot
+from ._vectors import IDENTITY, Floats, Integers, Point, add_scaled, dot, gram_matrix, weigh
 
 # Added to the Gram matrix's diagonal, relatively. A dependent atom (a parent is the sum of its children) then causes
 # a long step that evicts another, and steps start from the true gradient, so the solution is not biased.
@@ -32,10 +32,36 @@ class Atoms(NamedTuple):
     pull: Floats  # the excess of each new atom, solved forward through the triangle
 
 
-def room_for_atoms(design: Floats) -> Atoms:
-    room = min(design.shape) * 5 // 4 + 16
-    columns, cholesky, name = np.empty((room, design.shape[1])), np.empty((room, room)), np.empty(room, np.int64)
-    return Atoms(columns, cholesky, np.empty(room), np.empty(room), name, np.empty(room))
+class ActiveSet:
+    """What a solver keeps from one strength to the next."""
+
+    point: Point
+
+    def __init__(self, design: Floats, y: Floats) -> None:
+        room = min(design.shape) * 5 // 4 + 16
+        columns, cholesky, name = np.empty((room, len(y))), np.empty((room, room)), np.empty(room, np.int64)
+        self._atoms, self._held = Atoms(columns, cholesky, np.empty(room), np.empty(room), name, np.empty(room)), 0
+        self._design, self._y, self._metric, self._error = design, y, IDENTITY, y.copy()
+
+    def reweigh(self, y: Floats, metric: Floats) -> None:
+        self._y, self._metric, self._error = y, metric, self._error + (y - self._y)
+        _factor(gram_matrix(self._atoms.columns[: self._held], metric), self._atoms.cholesky)
+
+
+@kernel
+def _factor(gram: Floats, cholesky: Floats) -> None:
+    """Factor as `admit` does: unlike LAPACK, it goes on past a dependent atom."""
+    held = len(gram)
+    for i in range(held):
+        row = cholesky[i, i:held]
+        for j in range(held - i):
+            row[j] = gram[i, i + j]
+        for k in range(i):
+            add_scaled(row, -cholesky[k, i], cholesky[k, i:held])
+        row[0] = np.sqrt(abs(row[0]) + _JITTER * gram[i, i] + 1e-60)
+        scale = 1 / row[0]
+        for j in range(1, held - i):
+            row[j] *= scale
 
 
 @kernel
@@ -46,12 +72,12 @@ def _forward_solve(cholesky: Floats, held: int, vector: Floats) -> None:
 
 
 @kernel
-def admit(atoms: Atoms, held: int, name: int, price: float, excess: float) -> int:
+def admit(atoms: Atoms, held: int, metric: Floats, name: int, price: float, excess: float) -> int:
     """Take in the atom whose column is in row `held`, unless other new ones make it redundant; return the new count."""
     columns, cholesky = atoms.columns, atoms.cholesky
-    overlap = np.empty(held + 1)
+    overlap, weighed = np.empty(held + 1), weigh(metric, columns[held])
     for i in range(held + 1):
-        overlap[i] = dot(columns[i], columns[held])
+        overlap[i] = dot(columns[i], weighed)
     _forward_solve(cholesky, held, overlap)
     remainder, unexplained = overlap[held], excess
     for i in range(held):
@@ -84,10 +110,10 @@ def _evict(atoms: Atoms, held: int, leaving: int, slope: Floats) -> None:
 
 
 @kernel
-def descend(atoms: Atoms, held: int, y: Floats, strength: float, residual: Floats) -> tuple[int, float]:
-    """Minimise over the atoms held, evicting those that reach zero; return their number and the objective."""
+def descend(atoms: Atoms, held: int, y: Floats, metric: Floats, strength: float, error: Floats) -> tuple[int, float]:
+    """Minimise over the atoms held, evicting any that reach zero; update `error`, and return count and penalty."""
     columns, cholesky, weight, price, _, pull = atoms
-    slope, step = np.empty(held), np.empty(held)
+    slope, step, residual = np.empty(held), np.empty(held), weigh(metric, error)
     for i in range(held):
         slope[i], pull[i] = dot(columns[i], residual) - strength * price[i], 0.0
     while True:
@@ -107,9 +133,9 @@ def descend(atoms: Atoms, held: int, y: Floats, strength: float, residual: Float
         _evict(atoms, held, leaving, slope)
         held -= 1
     for j in range(len(y)):
-        residual[j] = y[j]
+        error[j] = y[j]
     penalty = 0.0
     for i in range(held):
-        add_scaled(residual, -weight[i], columns[i])
+        add_scaled(error, -weight[i], columns[i])
         penalty += weight[i] * price[i]
-    return held, dot(residual, residual) / 2 + strength * penalty
+    return held, penalty

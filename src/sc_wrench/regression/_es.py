@@ -5,31 +5,43 @@ from __future__ import annotations
 import numpy as np
 
 from .._jit import kernel
-from ._active_set import TIE, Atoms, admit, descend, room_for_atoms
-from ._vectors import Floats, Integers, Solution, add_scaled, duality_gap
+from ._active_set import TIE, ActiveSet, Atoms, admit, descend
+from ._vectors import Floats, Integers, Point, Solution, add_scaled, duality_gap, weigh
 
 
-def solve_es(design: Floats, y: Floats, strengths: Floats, tol: float, max_iter: int) -> Solution:
-    """Solve least squares with all pairwise differences penalised, for each of the descending `strengths`."""
-    p = len(design)
-    out, atoms = Solution.blank(len(strengths), p), room_for_atoms(design)
-    order, residual, held = np.arange(p), y.copy(), 0
-    for k, strength in enumerate(strengths):
-        for iteration in range(1, max_iter + 1):
-            held, objective = descend(atoms, held, y, strength, residual)
-            correlation = design @ residual
-            descending = np.argsort(-correlation)
-            gap = duality_gap(objective, y, residual, es_dual_norm(correlation, descending) / strength)
-            if gap <= tol * objective or iteration == max_iter:
-                break
-            held = _split_clusters(design, correlation, descending, strength, order, atoms, held)
-        steps = np.bincount(atoms.name[:held] - 1, atoms.weight[:held], minlength=p)
-        out.coef[k, order] = np.cumsum(steps[::-1])[::-1]
-        out.objective[k], out.gap[k], out.n_iter[k] = objective, gap, iteration
-    return out
+class EsSolver(ActiveSet):
+    """Least squares with all pairwise differences penalised."""
+
+    def __init__(self, design: Floats, y: Floats) -> None:
+        super().__init__(design, y)
+        self._order = np.arange(len(design))
+
+    def greatest_strength(self, residual: Floats) -> float:
+        correlation = self._design @ residual
+        return _dual_norm(correlation, np.argsort(-correlation))
+
+    def solve(self, strengths: Floats, tol: float, max_iter: int) -> Solution:
+        design, y, metric, atoms, held = self._design, self._y, self._metric, self._atoms, self._held
+        out = Solution.blank(len(strengths), len(design))
+        for k, strength in enumerate(strengths):
+            for iteration in range(1, max_iter + 1):
+                held, penalty = descend(atoms, held, y, metric, strength, self._error)
+                residual = weigh(metric, self._error)
+                correlation, objective = design @ residual, self._error @ residual / 2 + strength * penalty
+                descending = np.argsort(-correlation)
+                excess = _dual_norm(correlation, descending) / strength
+                gap = duality_gap(objective, y, metric, residual, excess)
+                if gap <= tol * objective or iteration == max_iter:
+                    break
+                held = _split_clusters(design, metric, correlation, descending, strength, self._order, atoms, held)
+            steps = np.bincount(atoms.name[:held] - 1, atoms.weight[:held], minlength=len(design))
+            out.coef[k, self._order] = np.cumsum(steps[::-1])[::-1]
+            out.objective[k], out.gap[k], out.n_iter[k] = objective, gap, iteration
+        self._held, self.point = held, Point(self._error, penalty, residual, excess)
+        return out
 
 
-def es_dual_norm(correlation: Floats, descending: Integers) -> float:
+def _dual_norm(correlation: Floats, descending: Integers) -> float:
     """Return the largest ratio of a set's summed correlation to its price."""
     sizes = np.arange(1, len(correlation))
     return float(np.max(np.cumsum(correlation[descending[:-1]]) / (sizes * sizes[::-1])))
@@ -38,6 +50,7 @@ def es_dual_norm(correlation: Floats, descending: Integers) -> float:
 @kernel
 def _split_clusters(
     design: Floats,
+    metric: Floats,
     correlation: Floats,
     descending: Integers,
     strength: float,
@@ -80,6 +93,6 @@ def _split_clusters(
                 atoms.columns[held, j] = atoms.columns[neighbour, j] if neighbour >= 0 else 0.0
             for i in range(start if from_top else best, best if from_top else size):
                 add_scaled(atoms.columns[held], 1.0 if from_top else -1.0, design[order[i]])
-            held = admit(atoms, held, best, float(best * (p - best)), best_excess)
+            held = admit(atoms, held, metric, best, float(best * (p - best)), best_excess)
         start, best_excess = size, 0.0
     return held

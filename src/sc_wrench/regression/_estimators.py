@@ -6,14 +6,28 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from scipy.special import expit
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils import ClassifierTags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from .._threads import check_n_jobs
-from ._cross_validation import error_curve, make_folds
-from ._penalties import Penalty, PenaltyName, choose_penalty
-from ._problem import Problem, RelativeShiftPath, merged_groups, warn_unless_converged
-from ._samples import Columns, Matrix, Samples, TreeLike, covariate_positions, read_outcome, read_samples, read_tree
+from ._cross_validation import CrossValidations, Curve, Power, Rule, check_rule, make_folds, powers_to_try
+from ._penalties import PenaltyName, choose_penalty
+from ._problem import Problem, RelativeShiftPath, Task, merged_groups, warn_unless_converged
+from ._samples import (
+    Columns,
+    Loss,
+    Matrix,
+    TreeLike,
+    check_power,
+    covariate_positions,
+    read_outcome,
+    read_samples,
+    read_tree,
+)
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -28,18 +42,26 @@ class _RelativeShiftBase(RegressorMixin, BaseEstimator):
     penalty: PenaltyName | None
     tree: TreeLike
     covariates: Columns
+    loss: Loss | None
+    tol: float
+    max_iter: int
 
-    def _read(self, X: Matrix, y: ArrayLike) -> tuple[Samples, Floats, Penalty]:
+    def _read(self, X: Matrix, y: ArrayLike) -> Task:
         table = validate_data(self, X, **_TABLE)
         names = getattr(self, "feature_names_in_", None)
         self._covariate_positions = covariate_positions(self.covariates, names, table.shape[1])
         samples = read_samples(table, self._covariate_positions)
-        outcome = read_outcome(y if np.asarray(y).ndim == 1 else column_or_1d(y, warn=True), table.shape[0])
+        outcome = read_outcome(y if np.asarray(y).ndim == 1 else column_or_1d(y, warn=True), table.shape[0], self.loss)
         tree = read_tree(self.tree, names, self._covariate_positions, samples.proportions.shape[1])
-        return samples, outcome, choose_penalty(self.penalty, tree)
+        return Task(samples, outcome, choose_penalty(self.penalty, tree), self.tol, self.max_iter)
 
-    def _adopt(self, path: RelativeShiftPath, k: int, penalty: Penalty) -> None:
-        self.penalty_, self.tree_, self.alpha_ = penalty.name, penalty.tree, float(path.alphas[k])
+    def _adopt(self, path: RelativeShiftPath, k: int, task: Task, power: float) -> None:
+        for stale in ("classes_", "mse_path_", "log_loss_path_"):
+            self.__dict__.pop(stale, None)
+        if task.outcome.classes is not None:
+            self.classes_ = task.outcome.classes
+        self.penalty_, self.tree_, self.power_ = task.penalty.name, task.penalty.tree, power
+        self.alpha_ = float(path.alphas[k])
         self.coef_, self.covariate_coef_ = path.coef[k].copy(), path.covariate_coef[k].copy()
         self.intercept_ = float(path.intercept[k])
         self.node_coef_ = None if path.node_coef is None else path.node_coef[k].copy()
@@ -47,26 +69,53 @@ class _RelativeShiftBase(RegressorMixin, BaseEstimator):
         self.objective_, self.dual_gap_ = float(path.objective[k]), float(path.dual_gap[k])
         self.converged_, self.n_iter_ = bool(path.converged[k]), int(path.n_iter[k])
 
-    def predict(self, X: Matrix) -> Floats:
-        """Predict the outcome of each row of `X`, whose columns are as in `fit`."""
+    def _classifies(self) -> bool:
+        return hasattr(self, "classes_") if hasattr(self, "coef_") else self.loss == "logistic"
+
+    def _linear_prediction(self, X: Matrix) -> Floats:
         check_is_fitted(self, "coef_")
         samples = read_samples(validate_data(self, X, reset=False, **_TABLE), self._covariate_positions)
-        return samples.proportions @ self.coef_ + samples.covariates @ self.covariate_coef_ + self.intercept_
+        proportions, covariates = samples.raised(self.power_)
+        return proportions @ self.coef_ + covariates @ self.covariate_coef_ + self.intercept_
+
+    def predict(self, X: Matrix) -> np.ndarray:
+        """Predict the outcome, or the likelier class, of each row of `X`, whose columns are as in `fit`."""
+        predicted = self._linear_prediction(X)
+        return self.classes_[(predicted > 0).astype(int)] if self._classifies() else predicted
+
+    @available_if(_classifies)  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Matrix) -> Floats:
+        """With two classes, return the log odds of the second."""
+        return self._linear_prediction(X)
+
+    @available_if(_classifies)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Matrix) -> Floats:
+        """With two classes, return the probability of each, in the order of `classes_`."""
+        return expit(np.outer(self._linear_prediction(X), [-1, 1]))
+
+    def score(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return R² or, with two classes, the accuracy."""
+        if self._classifies():
+            return accuracy_score(y, self.predict(X), sample_weight=sample_weight)
+        return super().score(X, y, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.input_tags.positive_only = self.covariates is None
         tags.regressor_tags.poor_score = True  # on tables that are not compositions, whose row totals it ignores
+        if self._classifies():
+            tags.estimator_type, tags.regressor_tags = "classifier", None
+            tags.classifier_tags = ClassifierTags(poor_score=True, multi_class=False)
         return tags
 
 
 class RelativeShift(_RelativeShiftBase):
-    """Linear regression on proportions, with a penalty that merges parts (Li, Li and Chen, Biometrics 2023).
+    """Linear or logistic regression on proportions, with a penalty that merges parts (Li, Li and Chen 2023).
 
-    Minimises half the mean squared error plus `alpha` times the penalty. Only differences between coefficients are
-    effects: moving a share d from part k to part j changes the prediction by ``d * (coef_[j] - coef_[k])``. Zeros need
-    no pseudocount.
+    Minimises half the mean squared error, or the mean log loss, plus `alpha` times the penalty. Only differences
+    between coefficients are effects: moving a share d from part k to part j changes the prediction, or the log odds,
+    by ``d * (coef_[j] - coef_[k])``. Zeros need no pseudocount.
 
     Parameters
     ----------
@@ -77,10 +126,17 @@ class RelativeShift(_RelativeShiftBase):
         The penalty's strength, above zero. By default a tenth of the least at which all parts merge (for ``"ridge"``,
         a hundredth of the start of its path). :class:`RelativeShiftCV` chooses it from the data.
     tree
-        A :class:`Tree`, or a table for :meth:`Tree.from_ranks`: a row for each part, and ranks from coarse to fine.
-        If its index holds the column names of `X`, rows are matched by name.
+        A :class:`Tree`, a Newick file, or a table for :meth:`Tree.from_ranks`: a row for each part, and ranks from
+        coarse to fine. Leaves that have the names of the columns of `X` are matched by name.
     covariates
         The columns of `X` that are not parts but unpenalised numeric covariates, by position or by name.
+    power
+        The proportions are raised to this, and made to sum to 1 again; coefficients then refer to those shares. Below
+        1, rare parts weigh more, as under a logarithm, and zeros stay zeros.
+    loss
+        ``"squared"`` or ``"logistic"``. By default logistic for booleans and labels, and squared for numbers, 0 and 1
+        included. ``"logistic"`` tells scikit-learn before the fit that this is a classifier, which
+        ``cross_val_predict`` and stratified splitting need.
     tol
         A fit has converged when its duality gap is at most `tol` times its objective.
     max_iter
@@ -99,8 +155,10 @@ class RelativeShift(_RelativeShiftBase):
         A label for each part, shared by parts with equal coefficients, from 0 for the lowest coefficient upward.
     tree_, node_coef_
         Under a tree penalty, the :class:`Tree` and the coefficient of each node but its root; otherwise None.
-    penalty_, alpha_
-        The penalty and its strength, as used.
+    classes_ : numpy.ndarray
+        Under the logistic loss, the two classes, sorted. Coefficients are log odds of the second.
+    penalty_, alpha_, power_
+        The penalty, its strength and the power, as used.
     objective_, dual_gap_ : float
         The objective, and an upper bound on its distance from the minimum.
     converged_, n_iter_
@@ -123,6 +181,8 @@ class RelativeShift(_RelativeShiftBase):
         *,
         tree: TreeLike = None,
         covariates: Columns = None,
+        power: float = 1.0,
+        loss: Loss | None = None,
         tol: float = 1e-6,
         max_iter: int = 1000,
     ) -> None:
@@ -130,38 +190,45 @@ class RelativeShift(_RelativeShiftBase):
         self.alpha = alpha
         self.tree = tree
         self.covariates = covariates
+        self.power = power
+        self.loss = loss
         self.tol = tol
         self.max_iter = max_iter
 
     def fit(self, X: Matrix, y: ArrayLike) -> Self:
-        """Fit to `X` (samples × parts, as counts or proportions, dense or sparse) and a numeric outcome `y`."""
+        """Fit to `X` (samples × parts, as counts or proportions, dense or sparse) and `y`, numbers or two classes."""
         if np.ndim(self.alpha):  # type: ignore[arg-type]
             raise ValueError("`alpha` is one number. For several, use `RelativeShiftCV` or `relative_shift_path`.")
-        samples, outcome, penalty = self._read(X, y)
-        problem = Problem(samples, outcome, penalty)
-        alphas = problem.grid(2 if self.alpha is None else [self.alpha], eps=0.1)[-1:]
-        path = problem.solve(alphas, self.tol, self.max_iter)
+        power = check_power(self.power)
+        task = self._read(X, y).raised(power)
+        problem = task.checked_problem()
+        path = problem.solve(problem.grid(2 if self.alpha is None else [self.alpha], eps=0.1)[-1:])
         warn_unless_converged(path.converged)
-        self._adopt(path, 0, penalty)
+        self._adopt(path, 0, task, power)
         return self
 
 
 class RelativeShiftCV(_RelativeShiftBase):
     """Relative-shift regression, with alpha chosen by cross-validation along a path.
 
-    It has the attributes of :class:`RelativeShift`, for the fit to all samples at the alpha of least error, and those
-    below. `converged_` covers every fit in every fold.
+    It has the attributes of :class:`RelativeShift`, for the fit to all samples at the chosen alpha and power, and
+    those below. `converged_` covers every fit in every fold.
 
     Parameters
     ----------
-    penalty, tree, covariates, tol, max_iter
+    penalty, tree, covariates, loss, tol, max_iter
         As in :class:`RelativeShift`.
+    power
+        As there, or ``"cv"`` to choose among 1, 0.5, 0.25 and 0.1.
+    rule
+        ``"min"`` takes the alpha of least loss. ``"1se"`` takes the largest whose loss is within a standard error of
+        that, which merges more.
     alphas, eps
         As in :func:`relative_shift_path`. If `alphas` is a number, the path goes on in the same steps, to at most
-        twice its length, until the error has risen 5% above its least.
+        twice its length, until the loss is clearly 5% above its least. With ``power="cv"`` it may end sooner.
     cv
-        A number of shuffled folds, which keep each of the `groups` given to :meth:`fit` whole; or any scikit-learn
-        splitter; or pairs of training and test rows.
+        A number of shuffled folds, which keep each of the `groups` given to :meth:`fit` whole, and two classes in
+        proportion; or any scikit-learn splitter; or pairs of training and test rows.
     random_state
         The seed of that shuffle.
     n_jobs
@@ -171,9 +238,9 @@ class RelativeShiftCV(_RelativeShiftBase):
     ----------
     alphas_ : numpy.ndarray
         The alphas tried, in descending order.
-    mse_path_ : numpy.ndarray
-        The mean squared error on held-out samples, as alphas × folds. Its minimum flatters the model, since it chose
-        alpha; for an honest error, cross-validate this estimator.
+    mse_path_, log_loss_path_ : numpy.ndarray
+        The mean squared error or, with two classes, the log loss on held-out samples, as alphas × folds. Its minimum
+        flatters the model, since it chose alpha; for an honest error, cross-validate this estimator.
     path_ : RelativeShiftPath
         The fits to all samples.
 
@@ -195,6 +262,9 @@ class RelativeShiftCV(_RelativeShiftBase):
         *,
         tree: TreeLike = None,
         covariates: Columns = None,
+        power: Power = 1.0,
+        loss: Loss | None = None,
+        rule: Rule = "min",
         alphas: int | ArrayLike = 50,
         eps: float = 1e-3,
         cv: Any = 5,
@@ -206,6 +276,9 @@ class RelativeShiftCV(_RelativeShiftBase):
         self.penalty = penalty
         self.tree = tree
         self.covariates = covariates
+        self.power = power
+        self.loss = loss
+        self.rule = rule
         self.alphas = alphas
         self.eps = eps
         self.cv = cv
@@ -217,23 +290,30 @@ class RelativeShiftCV(_RelativeShiftBase):
     def fit(self, X: Matrix, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Choose alpha and fit. `groups` labels the samples that must share a fold, such as those of one donor."""
         check_n_jobs(self.n_jobs)
-        samples, outcome, penalty = self._read(X, y)
-        problem = Problem(samples, outcome, penalty)
-        curve = error_curve(
-            samples,
-            outcome,
-            penalty,
-            make_folds(self.cv, outcome, groups, self.random_state),
-            problem.grid(self.alphas, self.eps),
-            lengthen=isinstance(self.alphas, Integral),
-            tol=self.tol,
-            max_iter=self.max_iter,
-            n_jobs=self.n_jobs,
-        )
-        self.alphas_, self.mse_path_ = curve.alphas, curve.errors
-        self.path_ = problem.solve(curve.alphas, self.tol, self.max_iter)
-        self._adopt(self.path_, int(curve.errors.mean(axis=1).argmin()), penalty)
-        converged = np.append(curve.converged, self.path_.converged)
+        check_rule(self.rule)
+        powers, task = powers_to_try(self.power), self._read(X, y)
+        first = task.raised(powers[0]).checked_problem()
+        folds = make_folds(self.cv, task.outcome, groups, self.random_state)
+
+        def cross_validate(power: float) -> tuple[Curve, Floats, Problem, float]:
+            problem = first if power == powers[0] else Problem(task.raised(power))
+            alphas = problem.grid(self.alphas, self.eps)
+            fewest = len(alphas)
+            if isinstance(self.alphas, Integral) and len(alphas) > 3:
+                alphas, fewest = (
+                    np.append(alphas, alphas[1:] * (alphas[-1] / alphas[0])),
+                    fewest if len(powers) == 1 else 1,
+                )
+            validations = CrossValidations(task.raised(power), [folds], lambda _: alphas, len(alphas), self.n_jobs)
+            (curve,) = validations.curves(fewest)
+            return curve, alphas[: len(curve.losses)], problem, power
+
+        tried = [cross_validate(power) for power in powers]
+        curve, self.alphas_, problem, power = min(tried, key=lambda each: each[0].least)
+        self.path_ = problem.solve(self.alphas_)
+        self._adopt(self.path_, curve.choose(self.rule), task, power)
+        setattr(self, "log_loss_path_" if self._classifies() else "mse_path_", curve.losses)
+        converged = np.concatenate([self.path_.converged, *(each[0].converged for each in tried)])
         warn_unless_converged(converged)
         self.converged_ = bool(converged.all())
         return self

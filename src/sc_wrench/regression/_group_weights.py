@@ -3,7 +3,7 @@
 A norm is the least of ``(|v|² / t + t) / 2`` over t > 0. So the solution is a ridge regression in which the children
 of node u have prior variance w[u], at the weights that minimise the convex function
 
-    y' (I + sum_u w[u] K[u])^-1 y / 2 + strength² h(w) / 2,
+    y' (M^-1 + sum_u w[u] K[u])^-1 y / 2 + strength² h(w) / 2,
 
 where K[u] is the kernel matrix of u's children. The unknowns are x >= 0. For a group that no other encloses (each
 one under `cl2`, the root's under `dl2`), w = x, which is also its term of h. For one that is enclosed,
@@ -19,7 +19,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from .._jit import kernel
-from ._vectors import Floats, Integers, add_scaled, dot
+from ._vectors import Floats, Integers, add_scaled
 
 
 @kernel
@@ -175,13 +175,12 @@ def evaluate(
     w: Floats,
     group: Integers,
     enclosing: Integers,
-    strength: float,
     coef: Floats,
 ) -> tuple[Floats, Floats, float]:
-    """Add to `coef` what `dual` implies; return its correlations, and the coefficients' own residual and objective."""
-    correlation, residual = np.empty(len(design)), np.empty(len(y))
+    """Add to `coef` what `dual` implies; return its correlations, and the coefficients' own error and penalty."""
+    correlation, error = np.empty(len(design)), np.empty(len(y))
     for j in range(len(y)):
-        residual[j] = y[j]
+        error[j] = y[j]
     for v in range(len(design)):
         total = 0.0
         for j in range(len(y)):
@@ -190,10 +189,10 @@ def evaluate(
         coef[v] = factor = coef[v] + w[group[v]] * total
         if factor != 0:
             for j in range(len(y)):
-                residual[j] -= factor * design[v, j]
+                error[j] -= factor * design[v, j]
     squares, penalty = _squares_by_group(coef, group, len(enclosing)), 0.0
     for u in range(len(enclosing)):
         penalty += np.sqrt(squares[u])
         if enclosing[u] >= 0:
             squares[enclosing[u]] += squares[u]
-    return correlation, residual, dot(residual, residual) / 2 + strength * penalty
+    return correlation, error, penalty

@@ -5,33 +5,54 @@ from __future__ import annotations
 import numpy as np
 
 from .._jit import kernel
-from ._active_set import TIE, Atoms, admit, descend, room_for_atoms
-from ._vectors import Floats, Solution, dot, duality_gap
+from ._active_set import TIE, ActiveSet, Atoms, admit, descend
+from ._vectors import Floats, Point, Solution, dot, duality_gap, weigh
 
 
-def solve_l1(design: Floats, y: Floats, strengths: Floats, tol: float, max_iter: int) -> Solution:
-    """Solve the lasso on the rows of `design`, for each of the descending `strengths`."""
-    out = Solution.blank(len(strengths), len(design))
-    _l1_path(design, y, strengths, tol, max_iter, room_for_atoms(design), out)
-    return out
+class L1Solver(ActiveSet):
+    """The lasso on the rows of the design."""
+
+    def __init__(self, design: Floats, y: Floats) -> None:
+        super().__init__(design, y)
+        # The rows' norms, and bounds on their correlations with the residual that was last scanned.
+        self._bounds = np.sqrt(np.einsum("ij,ij->i", design, design)), np.full(len(design), np.inf), np.zeros(len(y))
+
+    def greatest_strength(self, residual: Floats) -> float:
+        return np.abs(self._design @ residual).max()
+
+    def solve(self, strengths: Floats, tol: float, max_iter: int) -> Solution:
+        out, problem = Solution.blank(len(strengths), len(self._design)), (self._design, self._y, self._metric)
+        self._held, penalty, excess = _l1_path(
+            *problem, strengths, tol, max_iter, self._atoms, self._held, self._error, *self._bounds, out
+        )
+        self.point = Point(self._error, penalty, self._bounds[-1], excess)
+        return out
 
 
 @kernel
 def _l1_path(
-    design: Floats, y: Floats, strengths: Floats, tol: float, max_iter: int, atoms: Atoms, out: Solution
-) -> None:
+    design: Floats,
+    y: Floats,
+    metric: Floats,
+    strengths: Floats,
+    tol: float,
+    max_iter: int,
+    atoms: Atoms,
+    held: int,
+    error: Floats,
+    norm: Floats,
+    correlation: Floats,
+    scanned: Floats,
+    out: Solution,
+) -> tuple[int, float, float]:
     nodes, n = design.shape
-    residual, scanned = np.empty(n), np.empty(n)
-    norm, correlation, violators = np.empty(nodes), np.empty(nodes), np.empty(nodes, np.int64)
-    for j in range(n):
-        residual[j] = scanned[j] = y[j]
-    for v in range(nodes):
-        norm[v], correlation[v] = np.sqrt(dot(design[v], design[v])), np.inf
-    held = len(y) * 0  # a literal 0 would have numba compile each callee twice
+    violators, penalty, excess = np.empty(nodes, np.int64), 0.0, 0.0
     for k in range(len(strengths)):
         strength = strengths[k]
         for iteration in range(max_iter):
-            held, objective = descend(atoms, held, y, strength, residual)
+            held, penalty = descend(atoms, held, y, metric, strength, error)
+            residual = weigh(metric, error)
+            objective = dot(error, residual) / 2 + strength * penalty
             # `correlation` is only a bound on each magnitude, grown by Cauchy-Schwarz, until it nears the strength.
             shrink = dot(residual, scanned) / (dot(scanned, scanned) + 1e-300)
             drift = 0.0
@@ -53,8 +74,8 @@ def _l1_path(
                         found += 1
             for i in range(held):
                 correlation[atoms.name[i]] = np.inf
-            out.objective[k], out.n_iter[k] = objective, iteration + 1
-            out.gap[k] = duality_gap(objective, y, residual, largest / strength)
+            out.objective[k], out.n_iter[k], excess = objective, iteration + 1, largest / strength
+            out.gap[k] = duality_gap(objective, y, metric, residual, excess)
             if out.gap[k] <= tol * objective or iteration == max_iter - 1:
                 break
             for _ in range(min(found, 2 + held // 8, len(atoms.weight) - held)):
@@ -68,7 +89,8 @@ def _l1_path(
                 sign = 1.0 if correlation[v] > 0 else -1.0
                 for j in range(n):
                     atoms.columns[held, j] = sign * design[v, j]
-                held = admit(atoms, held, v, 1.0, abs(correlation[v]) - strength)
+                held = admit(atoms, held, metric, v, 1.0, abs(correlation[v]) - strength)
         for i in range(held):
             v = atoms.name[i]
             out.coef[k, v] += atoms.weight[i] if dot(atoms.columns[i], design[v]) > 0 else -atoms.weight[i]
+    return held, penalty, excess

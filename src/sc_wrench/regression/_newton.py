@@ -8,9 +8,9 @@ import numpy as np
 from scipy.linalg.lapack import dposv, dpotrs
 
 from .._jit import kernel
-from ._group_weights import evaluate, linearize, move, outer_norm, slopes, weights
+from ._group_weights import evaluate, group_dual_norm, linearize, move, outer_norm, slopes, weights
 from ._ridge_system import RidgeSystem
-from ._vectors import Floats, Integers, Solution, duality_gap
+from ._vectors import Floats, Integers, Point, Solution, duality_gap, weigh
 
 # A relative rise in the objective that may be rounding error.
 _NOISE = 1e-7
@@ -55,17 +55,42 @@ class _Step(NamedTuple):
     change: Floats  # in each moving weight
     gain: float  # the fall in the objective, to first order
     residual: Floats  # after the step, to first order
-    responses: Floats  # the fall in the residual for a unit of each moving weight
+    fits: Floats  # the change in the fit for a unit of each moving weight
     cholesky: Floats  # of the Hessian
 
 
-class _Solver:
+class GroupSolver:
+    """Least squares with the sum of the groups' norms penalised."""
+
+    point: Point
+
     def __init__(self, design: Floats, y: Floats, group: Integers, enclosing: Integers) -> None:
         self.design, self.y, self.groups = design, y, (group, enclosing)
         self.system = RidgeSystem(design, group)
         self.x, self.value = np.zeros(len(enclosing)), np.inf
+        self.strength, self.earlier_strength, self.earlier_x = np.inf, np.inf, self.x
 
-    def minimize(self, guess: Floats, strength: float, tol: float, max_iter: int) -> tuple[Floats, float, float, int]:
+    def greatest_strength(self, residual: Floats) -> float:
+        return group_dual_norm(self.design @ residual, *self.groups)
+
+    def reweigh(self, y: Floats, metric: Floats) -> None:
+        self.y, self.value = y, np.inf
+        self.system.reweigh(metric)
+
+    def solve(self, strengths: Floats, tol: float, max_iter: int) -> Solution:
+        out = Solution.blank(len(strengths), len(self.design))
+        for k, strength in enumerate(strengths):
+            guess = self.x
+            if strength < self.strength:
+                if self.earlier_strength < np.inf:
+                    # For groups of one, x is piecewise linear in the reciprocal of the strength.
+                    reach = (self.strength / strength - 1) / (1 - self.strength / self.earlier_strength)
+                    guess = np.maximum(self.x + (self.x - self.earlier_x) * min(reach, 2), 0)
+                self.strength, self.earlier_strength, self.earlier_x = strength, self.strength, self.x
+            out.coef[k], out.objective[k], out.gap[k], out.n_iter[k] = self._minimize(guess, strength, tol, max_iter)
+        return out
+
+    def _minimize(self, guess: Floats, strength: float, tol: float, max_iter: int) -> tuple[Floats, float, float, int]:
         """Return the coefficients, objective, gap and iterations, starting at `guess` if it beats the last solution."""
         enclosing, x, lowest, length, stalls = self.groups[1], guess, self.value, 1.0, 0
         step: _Step | None = None
@@ -98,8 +123,7 @@ class _Solver:
         moving, fits, curvature, bold = linearize(self.design, correlation, *self.groups, strength, x, w, slope)
         if not len(moving):
             return _Step(x, w, moving, bold, 0.0, residual, fits, fits)
-        responses = self.system.solve(fits)
-        hessian = fits @ responses.T
+        hessian = self.system.inner_products(fits)
         diagonal = hessian.reshape(-1)[:: len(moving) + 1]
         diagonal += curvature + 1e-10 * diagonal
         start, slope = w[moving], slope[moving]
@@ -108,36 +132,27 @@ class _Solver:
             change = end - start
             if (gain := float(change @ slope)) > 0:
                 break
-        return _Step(x, w, moving, change, gain, residual - change @ responses, responses, cholesky)
+        return _Step(x, w, moving, change, gain, residual - self.system.solve(change @ fits), fits, cholesky)
 
     def _certify(
         self, x: Floats, step: _Step, strength: float, tol: float, *, refine: bool
     ) -> tuple[Floats, float, float]:
         """Return the coefficients after a step, with their objective and duality gap."""
         design, y, (group, enclosing), dual = self.design, self.y, self.groups, step.residual
-        coef, w = np.zeros(len(design)), weights(x, enclosing)[0]
-        correlation, residual, objective = evaluate(design, y, dual, w, group, enclosing, strength, coef)
+        coef, w, metric = np.zeros(len(design)), weights(x, enclosing)[0], self.system.metric
+        correlation, error, penalty = evaluate(design, y, dual, w, group, enclosing, coef)
         if refine:  # very large weights magnify the rounding error of the correlations
-            objective = evaluate(design, y, self.system.solve(residual - dual), w, group, enclosing, strength, coef)[2]
-        gap = duality_gap(objective, y, dual, outer_norm(correlation, group, enclosing, strength) / strength)
+            miss = error - (dual / metric[0] if len(metric) else dual)
+            _, error, penalty = evaluate(design, y, self.system.solve(miss), w, group, enclosing, coef)
+        objective = float(error @ weigh(metric, error)) / 2 + strength * penalty
+        excess = outer_norm(correlation, group, enclosing, strength) / strength
+        gap = duality_gap(objective, y, metric, dual, excess)
         if gap > tol * objective and len(step.moving):
             # Drawing the dual point back to the ball's surface cubes its error without factoring again, so one step is
             # usually enough to prove convergence.
             slope = slopes(correlation, group, enclosing, strength, x, w)
-            dual = dual - dpotrs(step.cholesky, slope[step.moving], lower=True)[0] @ step.responses
-            gap = duality_gap(objective, y, dual, outer_norm(design @ dual, group, enclosing, strength) / strength)
+            dual = dual - self.system.solve(dpotrs(step.cholesky, slope[step.moving], lower=True)[0] @ step.fits)
+            excess = outer_norm(design @ dual, group, enclosing, strength) / strength
+            gap = duality_gap(objective, y, metric, dual, excess)
+        self.point = Point(error, penalty, dual, excess)
         return coef, objective, gap
-
-
-def solve_groups(
-    design: Floats, y: Floats, strengths: Floats, tol: float, max_iter: int, group: Integers, enclosing: Integers
-) -> Solution:
-    """Solve least squares with the sum of the groups' norms penalised, for each of the descending `strengths`."""
-    out, solver = Solution.blank(len(strengths), len(design)), _Solver(design, y, group, enclosing)
-    earlier = solver.x
-    for k, strength in enumerate(strengths):
-        # For groups of one, x is piecewise linear in the reciprocal of the strength.
-        reach = (strengths[k - 1] / strength - 1) / (1 - strengths[k - 1] / strengths[k - 2]) if k >= 2 else 0
-        earlier, guess = solver.x, np.maximum(solver.x + (solver.x - earlier) * min(reach, 2), 0)
-        out.coef[k], out.objective[k], out.gap[k], out.n_iter[k] = solver.minimize(guess, strength, tol, max_iter)
-    return out

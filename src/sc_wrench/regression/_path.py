@@ -8,8 +8,18 @@ import numpy as np
 from scipy import sparse
 
 from ._penalties import PenaltyName, choose_penalty
-from ._problem import Problem, RelativeShiftPath, warn_unless_converged
-from ._samples import Columns, Matrix, TreeLike, covariate_positions, read_outcome, read_samples, read_tree
+from ._problem import RelativeShiftPath, Task, warn_unless_converged
+from ._samples import (
+    Columns,
+    Loss,
+    Matrix,
+    TreeLike,
+    check_power,
+    covariate_positions,
+    read_outcome,
+    read_samples,
+    read_tree,
+)
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -22,6 +32,8 @@ def relative_shift_path(
     penalty: PenaltyName | None = None,
     tree: TreeLike = None,
     covariates: Columns = None,
+    power: float = 1.0,
+    loss: Loss | None = None,
     alphas: int | ArrayLike = 50,
     eps: float = 1e-3,
     tol: float = 1e-6,
@@ -34,8 +46,9 @@ def relative_shift_path(
     X
         Samples × parts: counts or proportions, dense or sparse, and any covariates.
     y
-        The outcome of each sample.
-    penalty, tree, covariates, tol, max_iter
+        The outcome of each sample: a number, or one of two classes. The log odds are then those of the class that
+        sorts last.
+    penalty, tree, covariates, power, loss, tol, max_iter
         As in :class:`RelativeShift`.
     alphas
         The strengths, or their number. They are then spaced evenly in the logarithm, from the least at which all
@@ -62,9 +75,9 @@ def relative_shift_path(
     if table.ndim != 2 or not table.shape[0]:
         raise ValueError(f"X must be a table of samples × parts, but has shape {table.shape}.")
     positions = covariate_positions(covariates, names, table.shape[1])
-    samples = read_samples(table, positions)
+    samples = read_samples(table, positions).raised(check_power(power))
     chosen = choose_penalty(penalty, read_tree(tree, names, positions, samples.proportions.shape[1]))
-    problem = Problem(samples, read_outcome(y, table.shape[0]), chosen)
-    path = problem.solve(problem.grid(alphas, eps), tol, max_iter)
+    problem = Task(samples, read_outcome(y, table.shape[0], loss), chosen, tol, max_iter).checked_problem()
+    path = problem.solve(problem.grid(alphas, eps))
     warn_unless_converged(path.converged)
     return path

@@ -37,6 +37,15 @@ def read_ranks(table: pd.DataFrame) -> list[tuple[str, pd.Categorical]]:
     return ranks
 
 
+def lineage_prefixes(table: pd.DataFrame) -> list[np.ndarray]:
+    """For each rank, spell out the lineage of each part down to it. That is empty where the part has a gap there."""
+    prefixes, above = [], np.full(len(table), "", dtype=object)
+    for _, rank in read_ranks(table):
+        above = above + np.append(rank.categories.to_numpy(object) + ";", ";")[rank.codes]
+        prefixes.append(np.where(rank.codes >= 0, above, ""))
+    return prefixes
+
+
 def warn_if_reversed(ranks: list[pd.Categorical], names: list[str]) -> None:
     """Warn if the last rank pools the first, allowing for a few names, such as "uncultured", that recur."""
     if len(ranks) < 2:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from numbers import Real
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._report import counted
+from .._report import counted, some
 from ._tree import Tree
 from ._vectors import Floats, Integers
 
@@ -18,8 +20,9 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 Matrix: TypeAlias = Any  # an array, a DataFrame, or a SciPy sparse matrix
-TreeLike: TypeAlias = "Tree | pd.DataFrame | ArrayLike | None"
+TreeLike: TypeAlias = "Tree | str | PathLike[str] | pd.DataFrame | ArrayLike | None"
 Columns: TypeAlias = "Sequence[int] | Sequence[str] | None"
+Loss: TypeAlias = Literal["squared", "logistic"]
 
 MAX_ENTRIES = 250_000_000
 # Beyond this, or its reciprocal, squared errors leave the range of a float.
@@ -29,12 +32,43 @@ LARGEST_OUTCOME = 1e100
 class Samples(NamedTuple):
     """Checked predictors, with one row for each sample."""
 
-    proportions: Floats
+    proportions: Floats  # in Fortran order, as the solvers read one part at a time
     covariates: Floats
 
-    def take(self, rows: Integers) -> Samples:
+    def raised(self, power: float) -> Samples:
+        """Raise the proportions to a power, and make them sum to 1 again."""
+        if power == 1:
+            return self
+        powered = self.proportions**power
+        powered /= powered.sum(axis=1, keepdims=True)
+        return Samples(powered, self.covariates)
+
+
+class Outcome(NamedTuple):
+    """A number for each sample. With two classes, it is 0 for the first and 1 for the second."""
+
+    values: Floats
+    classes: np.ndarray | None = None
+
+    def take(self, rows: Integers) -> Outcome:
         """Return some of the samples."""
-        return Samples(self.proportions[rows], self.covariates[rows])
+        return Outcome(self.values[rows], self.classes)
+
+    def losses(self, predicted: Floats) -> Floats:
+        """Return the squared errors, or the log losses of log odds, of predictions with a row for each sample."""
+        if self.classes is None:
+            return (predicted.T - self.values).T ** 2
+        return np.logaddexp(0, predicted.T * (1 - 2 * self.values)).T
+
+
+def check_power(power: Any) -> float:
+    """Refuse what is no power for proportions."""
+    if not (isinstance(power, Real) and 0 < float(power) <= 1):
+        raise ValueError(
+            "`power` must be above 0 and at most 1, or 'cv' in `RelativeShiftCV` and `tl.relative_shift`; "
+            f"got {power!r}."
+        )
+    return float(power)
 
 
 def check_size(n_samples: int, n_parts: int) -> None:
@@ -84,28 +118,38 @@ def read_samples(X: Matrix, covariates: Integers) -> Samples:
         raise ValueError(
             f"X has {counted(len(empty), 'empty sample')}, the first in row {empty[0]}, with no proportions. Drop them."
         )
-    return Samples(parts / totals[:, None], adjusted_for)
+    return Samples(np.divide(parts, totals[:, None], order="F"), adjusted_for)
 
 
-def read_outcome(y: ArrayLike, n_samples: int) -> Floats:
-    """Check that the outcome is one finite number for each sample."""
+def read_outcome(y: ArrayLike, n_samples: int, loss: Loss | None) -> Outcome:
+    """Read one number for each sample or, from booleans, labels or under the logistic `loss`, one of two classes."""
+    if loss not in (None, "squared", "logistic"):
+        raise ValueError(f"`loss` must be 'squared', 'logistic' or None; got {loss!r}.")
     values = np.asarray(y)
-    if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype) or values.dtype.kind not in "biufO":
-        raise ValueError("The outcome is categorical, but must be a number. Code two classes as 0 and 1.")
-    try:
-        outcome = np.where(pd.isna(values), np.nan, values).astype(np.float64)
-    except ValueError:
-        raise ValueError("The outcome is text, but must be a number. Code two classes as 0 and 1.") from None
-    if outcome.shape != (n_samples,):
-        raise ValueError(f"y must hold one number for each of the {n_samples} samples, but has shape {outcome.shape}.")
-    if not np.isfinite(outcome).all():
+    if values.shape != (n_samples,):
+        raise ValueError(f"y must hold one number for each of the {n_samples} samples, but has shape {values.shape}.")
+    if pd.isna(values).any() or (values.dtype.kind == "f" and np.isinf(values).any()):
         raise ValueError("The outcome y contains NaN or infinity. Drop those samples.")
+    kind = pd.api.types.infer_dtype(values)
+    is_number = kind in ("integer", "floating", "mixed-integer-float", "decimal")
+    is_labelled = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype) or not is_number
+    if loss == "logistic" or (loss is None and is_labelled):
+        codes, classes = pd.factorize(values, sort=True)
+        if len(classes) != 2:
+            raise ValueError(
+                f"The outcome must be a number or have two classes, but has {len(classes)} class(es): {some(classes)}. "
+                "Keep or pool two, or convert numbers that are stored as labels with `.astype(float)`."
+            )
+        return Outcome(codes.astype(np.float64), classes)
+    if not (is_number or kind == "boolean"):
+        raise ValueError(f"The squared loss needs numbers, but the outcome holds {some(pd.unique(values))}.")
+    outcome = values.astype(np.float64)
     if (size := np.abs(outcome).max()) and not 1 / LARGEST_OUTCOME <= size <= LARGEST_OUTCOME:
         raise ValueError(
             f"The outcome reaches {size:.3g}, which is too {'large' if size > 1 else 'small'} for its squared errors "
             f"to be computed. Change its unit, to bring it between {1 / LARGEST_OUTCOME:g} and {LARGEST_OUTCOME:g}."
         )
-    return outcome
+    return Outcome(outcome)
 
 
 def read_tree(tree: TreeLike, names: Sequence[str] | None, covariates: Integers, n_parts: int) -> Tree | None:
@@ -113,14 +157,18 @@ def read_tree(tree: TreeLike, names: Sequence[str] | None, covariates: Integers,
     if tree is None:
         return None
     parts = pd.Index([] if names is None else np.delete(np.asarray(names), covariates))
+    if isinstance(tree, str | PathLike):
+        if not len(parts):
+            raise ValueError("A Newick tree is matched to the parts by name. Pass X as a DataFrame with text columns.")
+        return Tree.from_newick(tree).for_parts(parts)
     if isinstance(tree, pd.DataFrame | pd.Series) and len(parts) and tree.index.is_unique:
         tree = tree.loc[parts] if parts.isin(tree.index).all() else tree
     built = tree if isinstance(tree, Tree) else Tree.from_ranks(tree)
+    if parts.isin(built.names[: built.n_leaves]).any():
+        return built.for_parts(parts)
     if built.n_leaves != n_parts:
         raise ValueError(
             f"The tree has {built.n_leaves} leaves, but X has {n_parts} parts. Pass a table with one row for each "
             "part and one column for each rank."
         )
-    if len(parts) and parts.isin(leaves := built.names[:n_parts]).all() and not parts.equals(pd.Index(leaves)):
-        raise ValueError("The tree's leaves are in another order than the columns of X. Reorder the columns.")
     return built

@@ -1,12 +1,15 @@
 """What the solvers share.
 
-Each minimises ``|y - design.T @ coef|² / 2 + strength * penalty(coef)``. The design has one contiguous row for each
-coefficient, and the strength is alpha times the number of samples.
+Each minimises ``e' M e / 2 + strength * penalty(coef)``, with the error ``e = y - design.T @ coef``. The design has one
+contiguous row for each coefficient, the strength is alpha times the number of samples, and ``M e`` is the residual.
+
+The metric M is the identity, stored as no rows, or ``diag(metric[0]) - metric[1:].T @ metric[1:]``: a weight for each
+sample, less the directions that are fitted without a penalty.
 """
 
 from __future__ import annotations
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +18,8 @@ from .._jit import kernel
 
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
+
+IDENTITY: Floats = np.empty((0, 0))
 
 
 class Solution(NamedTuple):
@@ -32,6 +37,31 @@ class Solution(NamedTuple):
         return cls(coef, np.zeros(strengths), np.zeros(strengths), np.zeros(strengths, np.int64))
 
 
+class Point(NamedTuple):
+    """Where a solver stands, and its evidence for being near the minimum."""
+
+    error: Floats
+    penalty: float
+    dual: Floats  # near the residual
+    excess: float  # `dual` is within so many times the dual ball
+    conjugate: float = 0.0  # of the penalty term, at `dual`; zero for a norm
+
+
+class Solver(Protocol):
+    """Penalised least squares on one design. Each call goes on from where the last one ended."""
+
+    point: Point
+
+    def greatest_strength(self, residual: Floats) -> float:
+        """Return where the path starts, given the residual of zero coefficients."""
+
+    def reweigh(self, y: Floats, metric: Floats) -> None:
+        """Replace the outcome and the metric."""
+
+    def solve(self, strengths: Floats, tol: float, max_iter: int) -> Solution:
+        """Minimise at each of the descending `strengths`, until the gap is at most `tol` times the objective."""
+
+
 @kernel
 def dot(a: Floats, b: Floats) -> float:
     total = 0.0
@@ -47,8 +77,35 @@ def add_scaled(target: Floats, factor: float, source: Floats) -> None:
 
 
 @kernel
-def duality_gap(objective: float, y: Floats, residual: Floats, excess: float) -> float:
-    """Bound the objective's distance from its minimum, given a `residual` that is `excess` times the dual ball."""
-    shrink = 1 / excess if excess > 1 else 1.0
-    gap = objective - shrink * dot(y, residual) + shrink**2 * dot(residual, residual) / 2
+def weigh(metric: Floats, vector: Floats) -> Floats:
+    """Multiply by the metric."""
+    if not len(metric):
+        return vector
+    weighed = np.empty(len(vector))
+    for j in range(len(vector)):
+        weighed[j] = metric[0, j] * vector[j]
+    for k in range(1, len(metric)):
+        add_scaled(weighed, -dot(metric[k], vector), metric[k])
+    return weighed
+
+
+def gram_matrix(rows: Floats, metric: Floats) -> Floats:
+    """Return the inner products of the rows in the metric."""
+    if not len(metric):
+        return rows @ rows.T
+    # Projecting first, where subtracting afterwards would cancel, keeps the result positive semidefinite.
+    scaled = (rows * metric[0] - (rows @ metric[1:].T) @ metric[1:]) / np.sqrt(metric[0])
+    return scaled @ scaled.T
+
+
+@kernel
+def duality_gap(objective: float, y: Floats, metric: Floats, dual: Floats, excess: float) -> float:
+    """Bound the objective's distance from its minimum, given a `dual` point within `excess` times the dual ball."""
+    shrink, square = 1 / excess if excess > 1 else 1.0, 0.0
+    if len(metric):
+        for j in range(len(y)):
+            square += dual[j] ** 2 / metric[0, j]
+    else:
+        square = dot(dual, dual)
+    gap = objective - shrink * dot(y, dual) + shrink**2 * square / 2
     return 0.0 if gap < 0 else gap

@@ -1,0 +1,139 @@
+"""Store a regression in an AnnData, and read it back from any format."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .._labels import Groups, column, in_memory
+from ..regression._model import Model
+from ..regression._tree import Tree
+from . import record
+from .study import rank_table
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from anndata import AnnData
+
+    from ..regression._nested import Tested
+    from ..regression._summary import Summary
+    from ..regression._vectors import Floats, Integers
+    from .study import Study
+
+TOOL = "relative_shift"
+
+
+class Fitted(NamedTuple):
+    """A stored result, in today's terms."""
+
+    entry: Mapping[str, Any]
+    model: Model
+    ranks: list[str]
+    classes: list[str]  # none for a numeric outcome
+    frequency: Floats  # of each node that the model selected, and NaN for the rest
+    beats_baseline: bool
+
+    @property
+    def event(self) -> str:
+        """The name of the second class, or of the outcome if that is boolean."""
+        return self.entry["params"]["outcome"] if self.classes[1] == "True" else self.classes[1]
+
+
+def store(
+    adata: AnnData, key: str, params: Mapping[str, Any], study: Study, tree: Tree, tested: Tested, summary: Summary
+) -> None:
+    """Write a result in place of any earlier one under `key`."""
+    path, step, classes = tested.path, tested.step, study.outcome.classes
+    loss = "mse" if classes is None else "log_loss"
+    powers = {"power": list(tested.curves), loss: [curve.least for curve in tested.curves.values()]}
+    entry = record.header(TOOL) | {
+        "beats_baseline": summary.beats_baseline,
+        "scores": summary.scores,
+        "params": record.storable(params),
+        "alpha": float(path.alphas[step]),
+        "power": tested.power,
+        "intercept": float(path.intercept[step]),
+        "covariates": pd.DataFrame({"coef": path.covariate_coef[step]}, index=study.covariate_names),
+        "groups": summary.groups,
+        "nodes": summary.nodes,
+        "places": pd.DataFrame({"node": np.array(list(tree.places.values()), np.int64)}, _index(tree.places)),
+        "powers": {name: np.array(values) for name, values in powers.items()},
+        "path": {
+            "alphas": path.alphas,
+            loss: tested.curves[tested.power].losses,
+            "coef": path.coef,
+            "parts": adata.var_names.to_numpy(dtype=object),
+            "dual_gap": path.dual_gap,
+        },
+        "converged": tested.converged,
+    }
+    if classes is not None:
+        entry["classes"] = classes
+    folds = pd.Categorical.from_codes(_spread(adata, study.rows, tested.fold, -1), Groups.numbered(tested.fold).names)
+    record.make_actual(adata)
+    for name, values in summary.parts.items():
+        adata.var[f"{key}_{name}"] = values
+    adata.obs[f"{key}_prediction"] = _spread(adata, study.rows, summary.prediction, np.nan)
+    adata.obs[f"{key}_fold"] = folds
+    if f"{key}_unmatched" in adata.obs.columns:
+        del adata.obs[f"{key}_unmatched"]
+    adata.uns[key] = entry
+
+
+def store_prediction(adata: AnnData, key: str, rows: Integers, prediction: Floats, unmatched: Floats) -> None:
+    """Write what a model from elsewhere predicts for some rows."""
+    record.make_actual(adata)
+    for name, values in (("prediction", prediction), ("unmatched", unmatched)):
+        adata.obs[f"{key}_{name}"] = _spread(adata, rows, values, np.nan)
+
+
+def read(adata: AnnData, key: str) -> Fitted:
+    """Read the result under `key`."""
+    entry = adata.uns.get(key)
+    if record.tool_of(entry) != TOOL:
+        raise record.missing(key, TOOL)
+    ranks, classes = (
+        np.asarray(names).tolist() for names in (entry["params"].get("tree", []), entry.get("classes", []))
+    )
+    if "nodes" in entry:
+        nodes, places = in_memory(entry["nodes"]), in_memory(entry["places"])["node"]
+        tree = Tree(nodes["parent"].to_numpy(), nodes["name"].tolist())
+        tree.places = dict(zip(places.index, places.tolist(), strict=True))
+        coef, frequency = nodes["coef"].to_numpy(), nodes["frequency"].where(nodes["shift"] != 0).to_numpy()
+        beats_baseline = bool(entry["beats_baseline"])
+    else:  # format 1 has no tree of its own, and no resamples
+        parts, path = pd.Index(np.asarray(entry["path"]["parts"])), entry["path"]
+        table = rank_table(adata, ranks)
+        tree = Tree.from_ranks(table.set_axis(parts) if _in_place(adata, parts) else table.reindex(parts))
+        coef = tree.means(np.asarray(path["coef"])[np.argmax(np.asarray(path["alphas"]) == entry["alpha"])])
+        frequency, beats_baseline = np.full(len(coef), np.nan), entry["scores"]["mse"] < entry["scores"]["baseline_mse"]
+    covariates, power = in_memory(entry["covariates"])["coef"], float(entry.get("power", 1))
+    model = Model(tree, coef, covariates, float(entry["intercept"]), power, bool(classes))
+    return Fitted(entry, model, ranks, classes, frequency, beats_baseline)
+
+
+def leaves(adata: AnnData, key: str, tree: Tree) -> Integers:
+    """Find the parts that are now in `.var` among the leaves of the stored tree."""
+    if f"{key}_node" in adata.var.columns:
+        return column(adata.var, f"{key}_node", "var").to_numpy(np.int64)
+    parts = pd.Index(tree.names[: tree.n_leaves])
+    return np.arange(len(parts)) if _in_place(adata, parts) else parts.get_indexer(adata.var_names)
+
+
+def _in_place(adata: AnnData, parts: pd.Index) -> bool:
+    """Tell whether `.var` still has the parts in their order, perhaps renamed."""
+    names = adata.var_names
+    return len(names) == len(parts) and (names.equals(parts) or not names.isin(parts).all())
+
+
+def _index(labels: Any) -> pd.Index:
+    return pd.Index(list(labels), dtype=object)
+
+
+def _spread(adata: AnnData, rows: Integers, values: np.ndarray, missing: float) -> np.ndarray:
+    everywhere = np.full(adata.n_obs, missing)
+    everywhere[rows] = values
+    return everywhere

@@ -1,0 +1,57 @@
+"""A fitted model, applied to a table with other parts."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from .._report import counted, some, warn
+from ._ranks import lineage_prefixes
+from ._tree import find_names
+
+if TYPE_CHECKING:
+    from ._samples import Samples
+    from ._tree import Tree
+    from ._vectors import Floats, Integers
+
+
+class Model(NamedTuple):
+    """All that a prediction takes."""
+
+    tree: Tree
+    coef: Floats  # of each node: for a clade, what a new part in it gets
+    covariate_coef: pd.Series
+    intercept: float
+    power: float
+    is_logistic: bool
+
+    def place(self, names: pd.Index, ranks: pd.DataFrame) -> tuple[Integers, np.ndarray]:
+        """Return the node whose coefficient each part takes, and whether it was matched by name."""
+        tree, root = self.tree, len(self.tree.parents) - 1
+        leaf = find_names(names, tree.names[: tree.n_leaves], "the model")
+        clade = np.full(len(names), root)
+        for labels in (*lineage_prefixes(ranks), names):
+            found = np.array([tree.places.get(label, -1) for label in labels])
+            clade = np.where(found >= 0, found, clade)
+        is_matched = leaf >= 0
+        if not is_matched.any() and np.all(clade == root):
+            raise ValueError(
+                f"No part ({some(names)}) is among the model's ({some(tree.names[: tree.n_leaves])}) or in one of its "
+                "clades. Name the parts alike in both, or give both the columns of `.var` that were the `tree`."
+            )
+        elsewhere = is_matched & (clade != root) & (clade != leaf) & (clade != tree.parents[leaf])
+        if ranks.size and elsewhere.sum() > is_matched.sum() / 2:
+            warn(
+                f"The model has another lineage for {counted(elsewhere.sum(), 'part')} of the same name "
+                f"({some(names[elsewhere])}). If each study numbered its own taxa, rename them to match by clade."
+            )
+        return np.where(is_matched, leaf, clade), is_matched
+
+    def predict(self, samples: Samples, nodes: Integers) -> Floats:
+        """Predict the outcome, or the probability of the second class, given the node of each part."""
+        proportions, covariates = samples.raised(self.power)
+        linear = proportions @ self.coef[nodes] + covariates @ self.covariate_coef.to_numpy() + self.intercept
+        return expit(linear) if self.is_logistic else linear

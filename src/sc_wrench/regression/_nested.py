@@ -1,0 +1,130 @@
+"""Choose a model, test the whole procedure on samples that had no part in it, and see what recurs in resamples."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from .._report import counted
+from ._cross_validation import CrossValidations, Curve, Folds, Rule, fit_in_threads, make_folds
+from ._penalties import choose_penalty
+from ._problem import Problem, RelativeShiftPath, Task, predict_path, warn_unless_converged
+from ._samples import Samples
+
+if TYPE_CHECKING:
+    from ._samples import Outcome
+    from ._vectors import Floats, Integers
+
+# Fifty alphas to a thousandth of the first, and at most as far again.
+_SHARES = 1e-3 ** (np.arange(99) / 49)
+# With fewer folds than this, leaving two out leaves too little to tune on.
+_FEWEST_SHARED_FOLDS = 4
+
+
+class Tested(NamedTuple):
+    """The fit to all samples, and how the procedure behind it did on held-out ones."""
+
+    power: float
+    path: RelativeShiftPath
+    step: int
+    curves: dict[float, Curve]  # for each power tried
+    fold: Integers
+    predicted: Floats  # for two classes, as log odds
+    baseline: Floats  # the same, without the parts
+    resampled: Floats  # a row for each half: the nodes' coefficients under a tree penalty, else the parts'
+    converged: bool
+
+
+def fit_and_test(
+    task: Task,
+    groups: Integers | None,
+    *,
+    powers: tuple[float, ...],
+    rule: Rule,
+    n_folds: int,
+    n_resamples: int,
+    seed: int,
+    n_jobs: int | None,
+) -> Tested:
+    """Run a nested cross-validation, in which the folds that tune for a held-out one are the other outer folds.
+
+    The fit without folds i and j then serves both, and the fit without fold i also tunes the final model: five folds
+    take 16 paths, not 36. Paths are aligned by the share of each one's own first alpha, so that no fit learns
+    anything from samples outside it.
+    """
+    _check_folds(task.outcome, groups, n_folds)
+    if not (isinstance(n_resamples, int | np.integer) and n_resamples >= 0):
+        raise ValueError(f"`n_resamples` must be a whole number, or 0 for none; got {n_resamples!r}.")
+    problem, outer = task.checked_problem(), make_folds(n_folds, task.outcome, groups, seed)
+    splits = [outer, *(_inner_folds(outer, k, task.outcome, groups, seed) for k in range(len(outer)))]
+    fold, predicted = np.empty(len(task.outcome.values), np.int64), np.empty(len(task.outcome.values))
+    curves, least, converged = {}, np.full(len(outer), np.inf), []
+    for power in powers:
+        validations = CrossValidations(task.raised(power), splits, _grid, len(_SHARES), n_jobs)
+        curves[power], *inner = validations.curves(description=f"Cross-validating at power {power:g}")
+        candidate, refitted = validations.predict(outer, [curve.choose(rule) for curve in inner])
+        del validations
+        converged += [refitted, *(curve.converged for curve in (curves[power], *inner))]
+        for k, (_, test) in enumerate(outer):
+            if inner[k].least < least[k]:
+                least[k], fold[test], predicted[test] = inner[k].least, k, candidate[test]
+
+    power = min(powers, key=lambda power: curves[power].least)
+    final, step = task.raised(power), curves[power].choose(rule)
+    halves = [half for k in range(-(-n_resamples // 2)) for half in _halves(task.outcome, groups, seed + 1 + k)]
+
+    def fit(rows: Integers | None) -> RelativeShiftPath:
+        if rows is None:
+            whole = problem if power == 1 else Problem(final)
+            return whole.solve(_grid(whole)[: len(curves[power].losses)])
+        half = Problem(final, rows)
+        return half.solve(_grid(half)[step : step + 1])
+
+    path, *refits = fit_in_threads(task, fit, [None, *halves[:n_resamples]], n_jobs)
+    resampled = np.array([(refit.coef if refit.node_coef is None else refit.node_coef)[0] for refit in refits])
+    everywhere = np.concatenate([*converged, *(each.converged for each in (path, *refits))])
+    warn_unless_converged(everywhere)
+    return Tested(power, path, step, curves, fold, predicted, _baseline(task, outer), resampled, bool(everywhere.all()))
+
+
+def _grid(problem: Problem) -> Floats:
+    return problem.alpha_max * _SHARES**problem.degree
+
+
+def _check_folds(outcome: Outcome, groups: Integers | None, n_folds: int) -> None:
+    n_units = len(outcome.values) if groups is None else len(np.unique(groups))
+    if not 2 <= n_folds <= n_units or n_units - -(-n_units // n_folds) < 2:
+        raise ValueError(
+            f"{counted(n_units, 'sample' if groups is None else 'group')} cannot be split into {n_folds} folds "
+            "that each leave two to train on. Set `n_folds` between 2 and their number, or add more."
+        )
+    if outcome.classes is not None:
+        sizes = np.bincount(outcome.values.astype(int))
+        if sizes.min() < max(n_folds, 4):
+            raise ValueError(
+                f"The class {str(outcome.classes[sizes.argmin()])!r} has {counted(int(sizes.min()), 'sample')}, but "
+                f"each needs at least 4, and one for each of the {n_folds} folds. Lower `n_folds`, or add samples."
+            )
+
+
+def _inner_folds(outer: Folds, k: int, outcome: Outcome, groups: Integers | None, seed: int) -> Folds:
+    rows = outer[k][0]
+    if len(outer) >= _FEWEST_SHARED_FOLDS:
+        return [(np.setdiff1d(rows, test), test) for other, (_, test) in enumerate(outer) if other != k]
+    kept = None if groups is None else groups[rows]
+    n_folds = min(len(outer), len(rows if kept is None else np.unique(kept)))
+    return [(rows[train], rows[test]) for train, test in make_folds(n_folds, outcome.take(rows), kept, seed)]
+
+
+def _halves(outcome: Outcome, groups: Integers | None, seed: int) -> list[Integers]:
+    return [half for _, half in make_folds(2, outcome, groups, seed)]
+
+
+def _baseline(task: Task, folds: Folds) -> Floats:
+    """Predict each fold from the covariates: with the same composition in every sample, only they are left."""
+    flat = Samples(np.full((2, len(task.outcome.values)), 0.5).T, task.samples.covariates)
+    null, predicted = Task(flat, task.outcome, choose_penalty("ridge", None)), np.empty(len(task.outcome.values))
+    for train, test in folds:
+        predicted[test] = predict_path(Problem(null, train).solve(np.ones(1)), flat)[test, 0]
+    return predicted

@@ -1,0 +1,134 @@
+from pathlib import Path
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from regression.problems import closed, cohort
+
+import sc_wrench as sw
+
+KEY, RANKS = "relative_shift", ["lineage", "family"]
+
+
+def fit(adata, outcome="age", **options):
+    return sw.tl.relative_shift(adata, outcome, **{"tree": RANKS, "n_resamples": 0} | options, copy=True)
+
+
+def predicted(new, fitted, **options):
+    return sw.tl.predict(new, fitted, copy=True, **options).obs[f"{KEY}_prediction"].to_numpy()
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return fit(cohort(), covariates=["sex", "bmi"])
+
+
+@pytest.mark.parametrize("store", ["h5ad", "zarr"])
+@pytest.mark.parametrize("outcome", ["age", "old"])
+def test_a_stored_model_predicts_as_the_estimator_does(tmp_path, outcome, store):
+    adata, new = cohort(), cohort(20, seed=1)
+    adata.obs["old"] = adata.obs["age"] > 55
+    getattr(fit(adata, outcome, power=0.5, covariates=["sex", "bmi"]), f"write_{store}")(tmp_path / store)
+    fitted = getattr(ad, f"read_{store}")(tmp_path / store)
+
+    X, new_X = (each.to_df().assign(male=each.obs["sex"].eq("m") * 1.0, bmi=each.obs["bmi"]) for each in (adata, new))
+    model = sw.regression.RelativeShift(
+        alpha=fitted.uns[KEY]["alpha"], tree=adata.var, power=0.5, covariates=["male", "bmi"], tol=1e-10
+    ).fit(X, adata.obs[outcome])
+    expected = model.predict(new_X) if outcome == "age" else model.predict_proba(new_X)[:, 1]
+    shuffled = new[:, ::-1].copy()
+    shuffled.X = sp.csr_array(shuffled.X)
+    sw.tl.predict(shuffled, fitted[:3, :2])
+    np.testing.assert_allclose(shuffled.obs[f"{KEY}_prediction"], expected, atol=2e-3)
+    assert not shuffled.obs[f"{KEY}_unmatched"].any()
+
+
+def test_a_missing_part_is_zero(fitted):
+    new = cohort(10, seed=1)
+    new.X[:, 4] = 0
+    np.testing.assert_allclose(predicted(new[:, new.var_names != "CD14"], fitted), predicted(new, fitted))
+
+
+@pytest.mark.parametrize("penalty", ["l1", "cl2", "dl2"])
+@pytest.mark.parametrize("lineage", [("myeloid", "mono"), ("myeloid", "new family"), ("lymphoid", None), ("new", "T")])
+def test_an_unseen_part_acts_as_one_that_was_in_the_tree_without_counts(penalty, lineage):
+    adata, new = cohort(), cohort(10, seed=1)
+    var = pd.concat([adata.var, pd.DataFrame([lineage], ["unseen"], RANKS)])
+    with_zeros = ad.AnnData(np.column_stack([adata.X, np.zeros(48)]), obs=adata.obs, var=var)
+    new = ad.AnnData(np.column_stack([new.X, new.X.sum(axis=1) / 3]), var=var)
+    with pytest.warns(UserWarning, match="25% of a sample's reads are in 1 part that the model never saw"):
+        result = sw.tl.predict(new, fit(adata, penalty=penalty, power=0.5), copy=True)
+    np.testing.assert_allclose(result.obs[f"{KEY}_unmatched"], 0.25)
+    expected = predicted(new, fit(with_zeros, penalty=penalty, power=0.5))
+    np.testing.assert_allclose(result.obs[f"{KEY}_prediction"], expected, rtol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:On average")
+def test_unseen_tips_of_a_phylogeny_and_parts_without_a_tree_penalty():
+    new = ad.AnnData(np.eye(2), var=pd.DataFrame({"lineage": "myeloid", "family": "mono"}, ["CD14", "unseen"]))
+    newick = "(platelet,((memory_B,'naive $B$'),('_Treg',CD4/8)),(DC,(CD16,(CD14,unseen))));"
+    seen, unseen = predicted(new, fit(cohort(), tree=newick))
+    assert unseen == seen
+    ridge = fit(cohort(), penalty="ridge")
+    expected = ridge.var.loc[["CD14", "CD16"], f"{KEY}_coef"].mean() + ridge.uns[KEY]["intercept"]
+    assert predicted(new, ridge)[1] == pytest.approx(expected)
+
+
+def test_samples_that_lack_something(fitted):
+    new = cohort(6, seed=1)
+    as_each = [predicted(ad.AnnData(new.X, new.obs.assign(sex=sex), new.var), fitted) for sex in "fm"]
+    new.obs["sex"] = ["f", "m", "other", None, "f", "f"]
+    new.X[4] = 0
+    with pytest.warns(UserWarning, match="never saw 'other'"), pytest.warns(UserWarning, match="no counts.*no 'sex'"):
+        result = predicted(new, fitted)
+    female, male = as_each
+    np.testing.assert_allclose(result, [female[0], male[1], (female[2] + male[2]) / 2, np.nan, np.nan, female[5]])
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda a: ad.AnnData(a.X, obs=a.obs), "No part"),
+        (lambda a: ad.AnnData(a.X, var=a.var), "'sex' is not a column"),
+        (lambda a: ad.AnnData(a.X, a.obs.astype({"bmi": str}), a.var), "the model had numbers"),
+        (lambda a: ad.AnnData(-a.X, a.obs, a.var), "negative values"),
+        (lambda a: ad.AnnData(0 * a.X, a.obs, a.var), "No sample can be predicted"),
+    ],
+)
+def test_bad_input_leaves_the_data_untouched(fitted, spoil, message):
+    new = spoil(cohort(6))
+    before = repr(new)
+    with pytest.raises((ValueError, KeyError), match=message):
+        sw.tl.predict(new, fitted)
+    assert repr(new) == before
+
+
+def test_swapped_arguments(fitted):
+    with pytest.raises(KeyError, match=r"Call `sw\.tl\.relative_shift` first"):
+        sw.tl.predict(fitted, cohort())
+
+
+def test_names_that_mean_other_parts_are_pointed_out(fitted):
+    new = cohort(6)
+    new.var_names = new.var_names[::-1]
+    with pytest.warns(UserWarning, match="another lineage"):
+        sw.tl.predict(new, fitted)
+
+
+def test_predictions_never_pass_for_out_of_fold_ones(fitted):
+    adata = fitted.copy()
+    sw.tl.predict(adata, adata, key_added="refit")
+    assert sw.pl.relative_shift(adata, "prediction", show=False).collections
+    with pytest.warns(UserWarning, match="Replacing the out-of-fold predictions"):
+        sw.tl.predict(adata, adata)
+    assert not sw.pl.relative_shift(adata, "prediction", show=False).collections
+    assert sw.pl.relative_shift(fit(adata), "prediction", show=False).collections
+
+
+def test_a_model_in_format_1_predicts():
+    fitted = ad.read_h5ad(Path(__file__).parents[1] / "stored" / "0.1.0.h5ad")
+    new = ad.AnnData(fitted.layers["counts"].toarray(), var=fitted.var[["family"]])
+    expected = closed(new.X) @ fitted.var[f"{KEY}_coef"] + fitted.uns[KEY]["intercept"]
+    np.testing.assert_allclose(predicted(new[:, ::-1], fitted[:, ::-1]), expected, rtol=1e-6)
