@@ -1,0 +1,175 @@
+"""Whether the whole test holds its rate and finds what changed."""
+
+import numpy as np
+import pytest
+from differential.studies import results, study
+
+import sc_wrench as sw
+
+
+def called(table, column="adjusted_p_value"):
+    return table[column] < 0.1
+
+
+def assert_calibrated(table):
+    assert 0.015 < np.mean(table["p_value"] < 0.05) < 0.075
+    assert np.mean(table["p_value"] < 0.002) < 0.006
+
+
+def test_changes_that_lean_one_way_are_found_where_library_size_misleads():
+    adata = study(n_features=1000, changed=0.3)
+    table = results(adata)
+    changed = table["truth"] > 0
+    assert called(table)[changed].mean() > 0.95
+    assert (called(table) & ~changed).sum() / called(table).sum() < 0.13
+    assert called(table, "adjusted_p_value_total")[~changed].mean() > 0.8
+    assert 0.92 < table["truth"].between(table["low"], table["high"]).mean() < 0.98
+    assert (table["low"] * table["high"] > 0).equals(table["p_value"] < 0.05)
+    shift = adata.uns["wrench_differential"]["groups"]["shift"].item()
+    assert shift == pytest.approx((table["log2_fold_change_total"] - table["log2_fold_change"]).median(), abs=0.05)
+
+
+def test_the_total_columns_are_the_test_under_library_size():
+    adata = study(changed=0.3, level=300)
+    adata.obs["depth"] = adata.X.sum(axis=1)
+    ours, by_depth = results(adata), results(adata, size_factors="depth")
+    np.testing.assert_allclose(ours["adjusted_p_value_total"], by_depth["adjusted_p_value"])
+    np.testing.assert_allclose(
+        by_depth["mean_abundance"],
+        (adata.X / adata.X.sum(1)[:, None]).mean(0) * np.exp(np.log(adata.obs["depth"]).mean()),
+    )
+
+
+@pytest.mark.parametrize("level", [0.5, 3, 100])
+def test_fold_changes_are_unbiased_at_any_abundance(level):
+    table = results(study((30, 30), changed=0.3, level=level, noise=0.8))
+    assert table.groupby("truth")["log2_fold_change"].median().to_numpy() == pytest.approx([0, 2], abs=0.12)
+
+
+@pytest.mark.parametrize("sizes", [(3, 3), (4, 40), (40, 40)])
+def test_depth_that_follows_the_condition_is_no_change(sizes):
+    table = results(study(sizes, 3000, level=1, noise=0.7, depth=np.repeat([1, 20], sizes)))
+    assert_calibrated(table)
+
+
+def test_a_small_group_that_varies_more():
+    scatter = np.random.default_rng(1).normal(size=(45, 2000)) * np.repeat([0.8, 0], [5, 40])[:, None]
+    scatter[:, 400:] = 0
+    table = results(study((5, 40), 2000, level=300, extra=scatter))
+    assert np.mean(table["p_value"][:400] < 0.01) < 0.08  # pooling gives about a quarter
+
+
+def test_a_feature_absent_from_one_side_is_finite_and_called():
+    adata = study((4, 4), level=100)
+    adata.X[:, 0] = [0, 0, 0, 0, 100, 120, 90, 110]
+    adata.X[:, 1] = [1000, 1200, 900, 1100, 0, 0, 0, 0]
+    adata.X[:, 2] = [0, 0, 0, 0, 0, 0, 0, 50]
+    table = results(adata)
+    assert table["log2_fold_change"][:2].to_numpy() == pytest.approx([np.log2(840), -np.log2(8400)], abs=1.2)
+    assert called(table)[:2].all()
+    assert (table["standard_error"][:2] > 1).all()
+    assert "f2" not in table.index
+
+
+@pytest.mark.parametrize("sizes", [(3, 3), (20, 20)])
+def test_without_an_unchanged_set_small_changes_are_not_called(sizes):
+    change = np.random.default_rng(1).normal(0, 1, 1000)
+    table = results(study(sizes, 1000, level=500, noise=0.1, extra=np.outer(np.repeat([0, 1], sizes), change)))
+    assert table["normalization_error"].iloc[0] > 0.4
+    assert (table["standard_error"] > table["normalization_error"]).all()
+    assert not called(table)[table["log2_fold_change"].abs() < 1].any()
+    assert called(table)[np.abs(change) > 2.5].all()
+
+
+def test_given_factors_and_controls_show_a_change_of_most_features():
+    adata = study((20, 20), changed=0.9)
+    assert results(adata).query("truth > 0")["log2_fold_change"].median() == pytest.approx(0, abs=0.1)
+    for options in ({"size_factors": "size"}, {"mask_var": adata.var["truth"] == 0}):
+        table = results(adata, **options)
+        assert table.groupby("truth")["log2_fold_change"].median().to_numpy() == pytest.approx([0, 2], abs=0.12)
+        assert (table["normalization_error"] == 0).all() == ("size_factors" in options)
+
+
+def test_subjects_are_the_replicates_of_a_contrast_between_them():
+    subjects = np.repeat(np.arange(12), [2, 8, 4, 6, 5, 5] * 2)
+    adata = study((30, 30), 2000, extra=np.random.default_rng(1).normal(0, 0.5, (12, 2000))[subjects])
+    adata.obs["mouse"] = subjects
+    assert_calibrated(results(adata, subject="mouse"))
+    assert np.mean(results(adata)["p_value"] < 0.05) > 0.15
+
+
+def test_subjects_sharpen_a_contrast_within_them():
+    subjects = np.tile(np.repeat(np.arange(8), 2), 2)
+    own = np.random.default_rng(1).normal(0, 1, (8, 2000))[subjects]
+    adata = study((16, 16), 2000, changed=0.1, fold=2, extra=own)
+    adata.obs["mouse"] = subjects
+    table = results(adata, subject="mouse")
+    assert_calibrated(table.query("truth == 0"))
+    assert called(table)[:200].mean() > 0.9
+    both = results(adata, "~ C(mouse) + condition", subject="mouse")
+    assert called(both)[:200].mean() > 0.9
+
+
+def test_subjects_that_respond_each_in_their_own_way_are_no_common_change():
+    subjects = np.tile(np.repeat(np.arange(6), 6), 2)
+    own = np.random.default_rng(1).normal(0, 0.5, (6, 2000))[subjects] * np.repeat([-1, 1], 36)[:, None]
+    adata = study((36, 36), 2000, extra=own)
+    adata.obs["mouse"] = subjects
+    assert_calibrated(results(adata, subject="mouse"))
+
+
+def test_a_covariate_and_a_slope_in_its_own_unit():
+    age = np.random.default_rng(1).uniform(20, 60, 40) + np.repeat([0, 15], 20)
+    adata = study((20, 20), 1000, extra=np.outer(age - 40, np.arange(1000) < 200) * 0.05)
+    adata.obs["age"] = age
+    assert called(results(adata))[:200].mean() > 0.5
+    assert_calibrated(results(adata, "~ condition + age"))
+    slopes = results(adata, "~ condition + age", "age")["log2_fold_change"]
+    assert [slopes[:200].median(), slopes[200:].median()] == pytest.approx([0.05 / np.log(2), 0], abs=0.004)
+
+
+@pytest.mark.parametrize("level", [0.3, 100])
+def test_main_effects_are_no_interaction(level):
+    male, treated, feature = np.arange(120) % 2, np.repeat([0, 1], 60), np.arange(1000)
+    extra = 1.2 * (np.outer(male, feature < 200) + np.outer(male * treated, feature >= 900))
+    adata = study((60, 60), 1000, changed=0.2, level=level, extra=extra)
+    adata.obs["sex"] = np.where(male, "m", "f")
+    table = results(adata, "~ sex * condition", "sex[T.m]:condition[T.b]")
+    assert np.mean(table["p_value"][:200] < 0.05) < 0.1
+    assert table["log2_fold_change"][-100:].median() == pytest.approx(1.2 / np.log(2), abs=0.6 if level < 1 else 0.1)
+    assert table["log2_fold_change"].abs().max() < 12
+    mean_effect = results(adata, "~ sex * condition")["log2_fold_change"][-100:].median()
+    assert mean_effect == pytest.approx(0.6 / np.log(2), abs=0.3)
+
+
+def test_two_of_three_levels():
+    adata = study((6, 12), changed=0.2)
+    adata.obs["condition"] = np.repeat(["z", "b", "a"], 6)
+    assert results(adata, contrast=("condition", "b", "z"))["log2_fold_change"][:80].median() == pytest.approx(
+        2, abs=0.1
+    )
+    assert called(results(adata)).sum() <= 1
+
+
+@pytest.mark.parametrize("true_effect", [0, 3])
+def test_a_hidden_factor_is_removed_unless_the_contrast_moves_it(true_effect):
+    rng = np.random.default_rng(1)
+    loadings = rng.normal(0, 0.6, 1000) * (np.arange(1000) % 3 == 0)
+    factor = np.tile(rng.normal(size=15), 2) + np.repeat([0, true_effect or 0.5], 15)
+    table = results(study((15, 15), 1000, level=200, extra=np.outer(factor, loadings)))
+    slope = np.polyfit(loadings, table["log2_fold_change"] * np.log(2), 1)[0]
+    assert slope == pytest.approx(true_effect, abs=0.15)
+    if not true_effect:
+        assert_calibrated(table)
+        assert table["standard_error"][np.abs(loadings) > 0.6].median() < 1.5 * table["standard_error"].median()
+
+
+def test_crohns_disease_against_the_measured_load(real_data):
+    adata = real_data("vandeputte2017_genus")
+    adata.obs["by_load"] = np.ravel(adata.X.sum(axis=1)) / adata.obs["cells_per_g_frozen"]
+    absolute = adata.to_df().div(adata.obs["by_load"], axis=0).groupby(adata.obs["health_status"], observed=True).mean()
+    for size_factors, most in ((None, 0.2), ("by_load", 0)):
+        sw.tl.differential(adata, "~ health_status", ("health_status", "CD", "Healthy"), size_factors=size_factors)
+        up = sw.get.differential(adata).query("adjusted_p_value < 0.1 and log2_fold_change > 0")["feature"]
+        assert len(up) >= 3
+        assert (absolute.loc["CD", up] < absolute.loc["Healthy", up]).mean() <= most
