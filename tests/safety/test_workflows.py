@@ -32,7 +32,13 @@ BATCHES = {
     "logged": [lambda batch: sw.pp.normalize(batch, method="total"), sc.pp.log1p],
     "scaled": [lambda batch: sw.pp.normalize(batch, method="w0", target_sum=1e3), sc.pp.log1p, sc.pp.scale],
 }
-batches = {"size": st.sampled_from([3, 70]), "kind": st.sampled_from(list(BATCHES))}
+batches = {"size": st.sampled_from([3, 70]), "kind": st.sampled_from([*BATCHES, "raw", "scaled"])}
+concatenations = batches | {
+    "join": st.sampled_from(["outer", "outer", "inner"]),
+    "uns_merge": st.sampled_from([None, "same", "unique", "first", "only"]),
+    "order": st.sampled_from([1, -1]),
+    "then": st.sampled_from([{}, {"layer": "counts"}, None]),
+}
 
 
 def matrices(adata):
@@ -109,10 +115,17 @@ class Workflow(RuleBasedStateMachine):
         if self.holds_all_counts(changed):
             self.adata = changed
 
-    @initialize(storage=st.sampled_from([sp.csr_matrix, sp.csc_matrix, np.array]), two_kinds=st.booleans(), **batches)
-    def start(self, storage, two_kinds, size, kind):
+    @initialize(
+        storage=st.sampled_from([sp.csr_matrix, sp.csc_matrix, np.array]),
+        two_kinds=st.booleans(),
+        first=st.fixed_dictionaries(batches),
+        joined=st.lists(st.fixed_dictionaries(concatenations), max_size=2),
+    )
+    def start(self, storage, two_kinds, first, joined):
         self.storage, self.two_kinds = storage, two_kinds
-        self.adata = self.batch(2 * size, kind)
+        self.adata = self.batch(2 * first["size"], first["kind"])
+        for concatenation in joined:
+            self.concat(**concatenation)
 
     @invariant()
     def no_count_is_lost(self):
@@ -134,18 +147,15 @@ class Workflow(RuleBasedStateMachine):
     def subset(self, cells, first_gene):
         self.adopt(self.adata[cells, first_gene:].copy())
 
-    @rule(
-        join=st.sampled_from(["outer", "inner"]),
-        uns_merge=st.sampled_from([None, "same", "unique", "first", "only"]),
-        order=st.sampled_from([1, -1]),
-        **batches,
-    )
-    def concat(self, join, uns_merge, order, size, kind):
+    @rule(**concatenations)
+    def concat(self, join, uns_merge, order, then, size, kind):
         parts = [self.adata, self.batch(size, kind)[:, self.adata.var_names].copy()][::order]
         for part in parts:  # anndata cannot fill the gaps of layers in different storages
             for name in [name for name in part.layers if name is not None]:
                 part.layers[name] = self.storage(dense(part.layers[name]))
         self.adopt(ad.concat(parts, join=join, uns_merge=uns_merge))
+        if then is not None:
+            self.call(then, "total", divide=True)
 
     def written(self, suffix):
         path = Path(self.folder.name) / f"{next(self.numbers)}.{suffix}"
@@ -253,4 +263,4 @@ class Workflow(RuleBasedStateMachine):
 
 
 TestWorkflow = Workflow.TestCase
-TestWorkflow.settings = settings(max_examples=20, stateful_step_count=12, suppress_health_check=list(HealthCheck))
+TestWorkflow.settings = settings(max_examples=30, stateful_step_count=12, suppress_health_check=list(HealthCheck))

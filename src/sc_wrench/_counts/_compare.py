@@ -17,7 +17,10 @@ from ._storage import RawRows, is_lazy, reader_for
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    import scipy.sparse as sp
+
 ROUNDING = np.float32(1 + 1e-5)
+HEAD_GENES = 64
 
 
 class Row(IntEnum):
@@ -56,7 +59,19 @@ def compare_rows(
         from ._dask import map_paired_bands
 
         return map_paired_bands(compare, matrix, counts, by_cell, n_jobs)
+    if isinstance(matrix, np.ndarray) and (head := _centred_head(matrix)) is not None:
+        verdicts = compare(head, counts, by_cell, n_jobs=n_jobs)
+        if (verdicts == Row.DERIVED).all():
+            return verdicts
     return compare(matrix, counts, by_cell, n_jobs=n_jobs)
+
+
+def _centred_head(matrix: np.ndarray) -> sp.csr_array | None:
+    """Cut a dense matrix down to a negative fraction for each row, if its first genes hold one. That settles a row."""
+    lowest = np.asarray(matrix[:, :HEAD_GENES]).min(axis=1)
+    if not ((lowest < 0) & (lowest != np.floor(lowest))).all():
+        return None
+    return wrap_csr(np.arange(len(matrix) + 1), np.zeros(len(matrix), np.int32), lowest, matrix.shape[1])
 
 
 def _compare_bands(
@@ -75,7 +90,7 @@ def _compare_bands(
         arrays, found = (*_for_kernels(pair[0]), *_for_kernels(pair[1])), verdicts[at]
         _judge_rows(*arrays, fractional, found)
         if gene_divisors is not None and (found == _SAME_GENES).any():
-            _settle_unscaled(*arrays, gene_divisors, found)
+            _settle_unscaled(*arrays, gene_divisors.astype(arrays[2].dtype), np.fmax.reduce(arrays[2]), found)
         for size, run in zip(by_cell[::2], by_cell[1::2], strict=True):
             if (found == _SAME_GENES).any():
                 _settle_along_genes(*arrays, size[at], run[at], n_genes, found)
@@ -132,10 +147,10 @@ def _judge_rows(
             verdict = _EMPTY if _none_positive(values) else _OTHER if _any_negative(values) else _UNBACKED
         elif _whole(values):  # may be counts, so nothing less than a multiple will do
             verdict = _DERIVED if aligned and _whole(counts) and _multiple_or_flat(values, counts) else _OTHER
-        elif aligned and _follows(values, counts, fractional):
-            verdict = _DERIVED
         elif not _countable(counts, fractional):
             verdict = _OTHER
+        elif aligned and _follows(values[:HEAD_GENES], counts[:HEAD_GENES]) and _follows(values, counts):
+            verdict = _DERIVED
         else:
             verdict = _DERIVED if _any_negative(values) else _SAME_GENES if aligned else _OTHER
         verdicts[row] = verdict
@@ -161,10 +176,10 @@ def _whole(values: np.ndarray) -> bool:
 
 @kernel
 def _any_negative(values: np.ndarray) -> bool:
-    for value in values:  # noqa: SIM110
-        if value < 0:
-            return True
-    return False
+    found = np.uint32(0)
+    for k in range(len(values)):
+        found |= np.uint32(values[k] < 0)
+    return found != 0
 
 
 @kernel
@@ -188,13 +203,14 @@ def _countable(counts: np.ndarray, fractional: bool) -> bool:
 
 
 @kernel
-def _follows(values: np.ndarray, counts: np.ndarray, fractional: bool) -> bool:
+def _follows(values: np.ndarray, counts: np.ndarray) -> bool:
     """Tell whether, from each gene to the next, the values rise and fall only where the counts do."""
     faults = np.uint32(0)
-    for k in range(len(values) - 1):
-        a, b, count_a, count_b = values[k], values[k + 1], counts[k], counts[k + 1]
+    next_values, next_counts = values[1:], counts[1:]
+    for k in range(len(next_values)):
+        a, b, count_a, count_b = values[k], next_values[k], counts[k], next_counts[k]
         faults |= np.uint32(((a > b * ROUNDING) & (count_a <= count_b)) | ((b > a * ROUNDING) & (count_b <= count_a)))
-    return faults == 0 and _countable(counts, fractional)
+    return faults == 0
 
 
 @kernel
@@ -206,16 +222,17 @@ def _settle_unscaled(
     count_indices: np.ndarray,
     count_data: np.ndarray,
     gene_divisors: np.ndarray,
+    highest: float,
     verdicts: np.ndarray,
 ) -> None:
-    """Undo the scaling of genes. A row's highest values may have been clipped, and are passed over."""
+    """Undo the scaling of genes. The highest values may have been clipped, and are passed over."""
     last_gene = np.uint32(len(gene_divisors) - 1)
     for row in np.flatnonzero(verdicts == _SAME_GENES):
         genes, values = indices[indptr[row] : indptr[row + 1]], data[indptr[row] : indptr[row + 1]]
-        unscaled, highest = np.empty_like(values), values.max()
+        unscaled = np.empty_like(values)
         for k in range(len(values)):
             unscaled[k] = values[k] * gene_divisors[min(genes[k], last_gene)] if values[k] < highest else np.nan
-        if _follows(unscaled, count_data[count_indptr[row] : count_indptr[row + 1]], True):
+        if _follows(unscaled, count_data[count_indptr[row] : count_indptr[row + 1]]):
             verdicts[row] = _DERIVED
 
 
