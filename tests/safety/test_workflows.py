@@ -14,7 +14,7 @@ import pandas as pd
 import scanpy as sc
 import scipy.sparse as sp
 from helpers import dense
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
@@ -263,4 +263,6 @@ class Workflow(RuleBasedStateMachine):
 
 
 TestWorkflow = Workflow.TestCase
-TestWorkflow.settings = settings(max_examples=30, stateful_step_count=12, suppress_health_check=list(HealthCheck))
+TestWorkflow.settings = settings(
+    max_examples=30, phases=[Phase.generate], stateful_step_count=12, suppress_health_check=list(HealthCheck)
+)

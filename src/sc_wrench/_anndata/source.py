@@ -127,7 +127,7 @@ def _why_no_counts(adata: AnnData, slot: str, n_jobs: int | None, *, any_layer: 
                 return f"{normalized} {safety.split_counts(adata, slot, other, rows) or start}"
     if slot == slots.X and (raw := slots.raw_matrix(adata)) is not None and seems_derived(matrix, raw):
         return f"{normalized} {slots.START_FROM_RAW}"
-    return tables.SHARES if tables.are_shares(matrix) else ""
+    return f"{tables.SHARES} {slots.advise(adata, slot)}" if tables.are_shares(matrix) else ""
 
 
 def _advise(adata: AnnData, slot: str, n_jobs: int | None, is_fraction: bool) -> str:

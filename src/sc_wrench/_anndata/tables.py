@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 SHARES = (
-    "These are shares (fractions, percentages or parts per million), not counts: the rows add up to one total. Shares "
+    "These are shares or normalized values, not counts: the rows add up to one total, as percentages do. Shares "
     "do not say how many reads lie behind them, so the factors would depend on their unit. Use the read counts, such "
     "as those of MetaPhlAn's `-t rel_ab_w_read_stats` or salmon's `NumReads`."
 )
