@@ -24,6 +24,10 @@ def best_time(function, seconds=0.5):
     return min(times), result
 
 
+def is_logistic(y):
+    return y.dtype == bool
+
+
 def lasso_path(B, y, alphas, starts, tol):
     from sklearn.linear_model import lasso_path
 
@@ -44,26 +48,45 @@ def adelie(B, y, alphas, starts, tol):
 
     state = adelie.grpnet(
         B,
-        adelie.glm.gaussian(y),
+        adelie.glm.binomial(y.astype(float)) if is_logistic(y) else adelie.glm.gaussian(y),
         groups=starts,
         penalty=np.ones(len(starts)),
         lmda_path=alphas,
-        intercept=False,
+        intercept=is_logistic(y),
         tol=tol,
+        irls_tol=tol,
         early_exit=False,
         adev_tol=1.0,
         n_threads=1,
         progress_bar=False,
     )
-    return state.betas.toarray()
+    return np.column_stack([state.betas.toarray(), state.intercepts]) if is_logistic(y) else state.betas.toarray()
 
 
 def skglm(B, y, alphas, starts, tol):
     from skglm import GroupLasso
 
+    if is_logistic(y):
+        return skglm_logistic(B, y, alphas, starts, tol)
     sizes = np.diff(starts, append=B.shape[1]).tolist()
     model = GroupLasso(sizes, tol=tol * alphas[0], fit_intercept=False, warm_start=True, max_epochs=100_000)
     return np.array([model.set_params(alpha=alpha).fit(B, y).coef_.copy() for alpha in alphas])
+
+
+def skglm_logistic(B, y, alphas, starts, tol):
+    from skglm import datafits, penalties, solvers
+
+    bounds, columns = np.append(starts, B.shape[1]).astype(np.int32), np.arange(B.shape[1], dtype=np.int32)
+    is_lasso, signs, coef, path = len(starts) == B.shape[1], 2.0 * y - 1, np.zeros(B.shape[1] + 1), []
+    solver = (solvers.ProxNewton if is_lasso else solvers.GroupProxNewton)(tol=tol * alphas[0], fit_intercept=True)
+    for alpha in alphas:
+        loss = datafits.Logistic() if is_lasso else datafits.LogisticGroup(bounds, columns)
+        penalty = (
+            penalties.L1(alpha) if is_lasso else penalties.WeightedGroupL2(alpha, np.ones(len(starts)), bounds, columns)
+        )
+        coef = solver.solve(B, signs, loss, penalty, coef.copy(), B @ coef[:-1] + coef[-1])[0]
+        path.append(coef)
+    return np.array(path)
 
 
 def main(name, file, tolerance=None):
@@ -75,8 +98,10 @@ def main(name, file, tolerance=None):
     def error(coef):
         if len(coef) < len(alphas):
             return np.inf
-        penalty = np.sqrt(np.add.reduceat(coef**2, starts, axis=1)).sum(axis=1)
-        return float(np.max((np.mean((y - coef @ B.T) ** 2, axis=1) / 2 + alphas * penalty) / saved["minimum"] - 1))
+        coef, intercept = np.hsplit(coef, [B.shape[1]])
+        penalty, fit = np.sqrt(np.add.reduceat(coef**2, starts, axis=1)).sum(axis=1), coef @ B.T
+        loss = np.logaddexp(0, (1 - 2 * y) * (fit + intercept)) if is_logistic(y) else (y - fit) ** 2 / 2
+        return float(np.max((loss.mean(axis=1) + alphas * penalty) / saved["minimum"] - 1))
 
     if tolerance is None:
         digits = 2.0

@@ -2,9 +2,10 @@
 
   speed.py prepare FOLDER --peers PYTHON   write the problems, and find each peer's loosest adequate tolerance
   speed.py paths FOLDER --peers PYTHON     time paths on one thread, beside the peers
+      with --classes, and --data FOLDER    the same for two classes, and on wirbel2019_crc
   speed.py cvxpy                           time paths on one thread, beside cvxpy with Clarabel
   speed.py large                           time paths on large tables
-  speed.py real --data FOLDER              time cross-validation on central_park_soil_ph
+  speed.py nested [--penalties ...]        time tl.relative_shift on 1,500 × 2,500, at one power and with power="cv"
   speed.py first                           time first calls; set NUMBA_CACHE_DIR to an empty folder
 
 PYTHON is that of an environment with adelie and skglm.
@@ -19,13 +20,14 @@ import time
 from functools import partial
 from pathlib import Path
 
+import anndata as ad
 import numpy as np
 from peers import best_time
 from simulations import ancestry, study_two, study_two_tree, taxonomy_like_tree
 from threadpoolctl import threadpool_limits
 
 import sc_wrench as sw
-from sc_wrench.regression import RelativeShiftCV, relative_shift_path
+from sc_wrench.regression import Tree, relative_shift_path
 
 PENALTIES = ("l1", "cl2", "dl2", "es", "ridge")
 PEERS = {"l1": ("lasso_path", "lars_path"), "cl2": ("adelie", "skglm")}
@@ -38,6 +40,20 @@ def problems(n=100, p=1000):
         yield name, X, y, tree
 
 
+def contests(arguments):
+    """Each problem, with the peers of each penalty."""
+    if not arguments.classes:
+        yield from ((*problem, {name: PEERS.get(name, ()) for name in PENALTIES}) for problem in problems())
+        return
+    peers = dict.fromkeys(PEERS, PEERS["cl2"])
+    for name, X, y, tree in problems():
+        yield f"{name}_classes", X, y > np.median(y), tree, peers
+    if arguments.data:
+        adata = ad.read_h5ad(arguments.data / "wirbel2019_crc.h5ad")
+        X, tree = adata.X.toarray() / adata.X.sum(axis=1).A, Tree.from_ranks(adata.var.drop(columns="is_spike"))
+        yield "cancer", X, (adata.obs["group"] == "CRC").to_numpy(), tree, peers
+
+
 def run_peer(arguments, peer, file, *tolerance):
     python = arguments.peers if peer in PEERS["cl2"] else sys.executable
     command = [python, Path(__file__).with_name("peers.py"), peer, file, *tolerance]
@@ -46,28 +62,29 @@ def run_peer(arguments, peer, file, *tolerance):
 
 
 def prepare(arguments):
-    for name, X, y, tree in problems():
+    for name, X, y, tree, peers_of in contests(arguments):
         order = np.argsort(tree.parents[:-1], kind="stable")
         B = (X - X.mean(axis=0)) @ ancestry(tree)[:, order]
         starts = {"l1": np.arange(len(order)), "cl2": np.unique(tree.parents[order], return_index=True)[1]}
-        for penalty, peers in PEERS.items():
+        for penalty in PEERS:
             exact = relative_shift_path(X, y, penalty=penalty, tree=tree, eps=0.01, tol=1e-10)
             file = arguments.folder / f"{name}_{penalty}.npz"
-            np.savez(file, B=B, y=y - y.mean(), alphas=exact.alphas, starts=starts[penalty], minimum=exact.objective)
-            for peer in peers:
+            outcome = y if arguments.classes else y - y.mean()
+            np.savez(file, B=B, y=outcome, alphas=exact.alphas, starts=starts[penalty], minimum=exact.objective)
+            for peer in peers_of[penalty]:
                 if not (found := file.with_suffix(f".{peer}")).exists():
                     found.write_text(run_peer(arguments, peer, file))
 
 
 def paths(arguments):
-    for name, X, y, tree in problems():
-        for penalty in PENALTIES:
+    for name, X, y, tree, peers_of in contests(arguments):
+        for penalty, peers in peers_of.items():
             ours = partial(relative_shift_path, X, y, penalty=penalty, tree=tree, eps=0.01)
             minimum = ours(tol=1e-10).objective
             with threadpool_limits(1):
                 seconds, path = best_time(ours)
             print(f"{name} {penalty}: {seconds * 1e3:.2f} ms, error {np.max(path.objective / minimum - 1):.0e}")
-            for peer in PEERS.get(penalty, ()):
+            for peer in peers:
                 file = arguments.folder / f"{name}_{penalty}.npz"
                 result = json.loads(run_peer(arguments, peer, file, file.with_suffix(f".{peer}").read_text()))
                 theirs = result["seconds"]
@@ -123,17 +140,18 @@ def large(_):
             once(f"{n} × {p} {penalty}", partial(relative_shift_path, X, y, penalty=penalty, tree=tree, eps=0.01))
 
 
-def real(arguments):
-    import anndata as ad
+def nested(arguments):
+    sys.path.append(str(Path(__file__).parents[1]))
+    from functions import RANKS, samples
 
-    warm_up()
-    adata = ad.read_h5ad(arguments.data / "central_park_soil_ph.h5ad")
-    ranks = ["kingdom", "phylum", "class", "order", "family", "genus", "species"]
-    for penalty in PENALTIES:
-        model = RelativeShiftCV(penalty, tree=adata.var[ranks])
-        once(f"RelativeShiftCV {penalty}", partial(model.fit, adata.X, adata.obs["pH"]))
-    for penalty in PENALTIES[:3]:
-        once(f"tl {penalty}", partial(sw.tl.relative_shift, adata, "pH", tree=ranks, penalty=penalty))
+    adata = samples(1500, 2500)
+    adata.obs["high"] = adata.obs["outcome"] > adata.obs["outcome"].median()
+    outcome = "high" if arguments.classes else "outcome"
+    for penalty in arguments.penalties:
+        fit = partial(sw.tl.relative_shift, outcome=outcome, tree=RANKS, penalty=penalty)
+        fit(adata[:60, :80].copy())
+        for power in (1, "cv"):
+            once(f"{penalty}, power {power}", partial(fit, adata, power=power))
 
 
 def first(_):
@@ -143,11 +161,13 @@ def first(_):
 
 
 if __name__ == "__main__":
-    tasks = {task.__name__: task for task in (prepare, paths, cvxpy, large, real, first)}
+    tasks = {task.__name__: task for task in (prepare, paths, cvxpy, large, nested, first)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("task", choices=tasks)
     parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("--peers")
     parser.add_argument("--data", type=Path)
+    parser.add_argument("--classes", action="store_true")
+    parser.add_argument("--penalties", nargs="+", default=PENALTIES)
     arguments = parser.parse_args()
     tasks[arguments.task](arguments)

@@ -73,8 +73,9 @@ def test_nested_predictions_are_those_of_plain_loops(rule):
 
     for k in range(5):
         errors = np.array([np.mean((predict(k, j).T - y)[:, fold == j] ** 2, axis=1) for j in range(5) if j != k])
+        errors = errors[:, ::2]
         mean = errors.mean(axis=0)
-        step = np.argmax(mean <= mean.min() + (rule == "1se") * errors[:, mean.argmin()].std(ddof=1) / 2)
+        step = 2 * np.argmax(mean <= mean.min() + (rule == "1se") * errors[:, mean.argmin()].std(ddof=1) / 2)
         np.testing.assert_allclose(adata.obs[f"{KEY}_prediction"][fold == k], predict(k)[fold == k, step], rtol=1e-6)
 
 

@@ -48,7 +48,7 @@ def store(
     """Write a result in place of any earlier one under `key`."""
     path, step, classes = tested.path, tested.step, study.outcome.classes
     loss = "mse" if classes is None else "log_loss"
-    powers = {"power": list(tested.curves), loss: [curve.least for curve in tested.curves.values()]}
+    powers = {"power": list(tested.curves), loss: [curve.least.mean() for curve in tested.curves.values()]}
     entry = record.header(TOOL) | {
         "beats_baseline": summary.beats_baseline,
         "scores": summary.scores,

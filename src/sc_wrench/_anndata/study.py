@@ -167,7 +167,7 @@ def _encode(covariates: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(columns, axis=1).astype(np.float64)
 
 
-def _read_parts(adata: AnnData, layer: str | None) -> Floats:
+def _read_parts(adata: AnnData, layer: str | None) -> np.ndarray:
     """Read the counts or proportions; if `normalize` replaced them, from where it left them."""
     check_size(*adata.shape)
     slot = slots.of_layer(layer)
@@ -179,14 +179,15 @@ def _read_parts(adata: AnnData, layer: str | None) -> Floats:
         raise ValueError(f"There is no {slots.describe(slot)}. {slots.advise(adata, slot)}")
     for load in ("to_memory", "compute"):  # backed, Dask
         matrix = getattr(matrix, load)() if hasattr(matrix, load) else matrix
-    parts = np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix, dtype=np.float64)
-    for fault, bad in (("NaN or infinity", ~np.isfinite(parts)), ("negative values", parts < 0)):
+    parts = np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+    parts = parts if parts.dtype.kind in "iuf" else parts.astype(np.float64)
+    totals = parts.sum(axis=1, dtype=np.float64)
+    for fault, bad in (("NaN or infinity", ~np.isfinite(totals)), ("negative values", parts.min(axis=1) < 0)):
         if bad.any():
             raise ValueError(
-                f"{slots.describe(slot)} has {fault} in {some(adata.obs_names[bad.any(axis=1)])}, but must hold "
-                f"counts or proportions, with 0 for a part that was not seen. {slots.advise(adata, slot)}"
+                f"{slots.describe(slot)} has {fault} in {some(adata.obs_names[bad])}, but must hold counts or "
+                f"proportions, with 0 for a part that was not seen. {slots.advise(adata, slot)}"
             )
-    totals = parts.sum(axis=1)
     is_closed = np.allclose(totals[totals > 0], totals.max(), rtol=1e-3)
     if "log1p" in adata.uns and slot == slots.X and not is_closed and not slots.looks_like_counts(parts):
         raise ValueError(f"`adata.X` has been through `log1p`, so it has no proportions. {slots.advise(adata, slot)}")

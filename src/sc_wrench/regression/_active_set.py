@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._jit import kernel
-from ._vectors import IDENTITY, Floats, Integers, Point, add_scaled, dot, gram_matrix, weigh
+from ._vectors import IDENTITY, Floats, Integers, Point, add_scaled, dot, weigh
 
 # Added to the Gram matrix's diagonal, relatively. A dependent atom (a parent is the sum of its children) then causes
 # a long step that evicts another, and steps start from the true gradient, so the solution is not biased.
@@ -44,14 +44,21 @@ class ActiveSet:
         self._design, self._y, self._metric, self._error = design, y, IDENTITY, y.copy()
 
     def reweigh(self, y: Floats, metric: Floats) -> None:
-        self._y, self._metric, self._error = y, metric, self._error + (y - self._y)
-        _factor(gram_matrix(self._atoms.columns[: self._held], metric), self._atoms.cholesky)
+        self._error += y - self._y
+        self._y, self._metric = y, metric
+        if self._held:
+            _factor(self._atoms.columns[: self._held], metric, self._atoms.cholesky)
 
 
 @kernel
-def _factor(gram: Floats, cholesky: Floats) -> None:
-    """Factor as `admit` does: unlike LAPACK, it goes on past a dependent atom."""
-    held = len(gram)
+def _factor(columns: Floats, metric: Floats, cholesky: Floats) -> None:
+    """Factor the Gram matrix as `admit` does: unlike LAPACK, it goes on past a dependent atom."""
+    held, weighed = len(columns), np.empty(columns.shape)
+    for i in range(held):
+        column = weigh(metric, columns[i])
+        for j in range(len(column)):
+            weighed[i, j] = column[j]
+    gram = np.dot(columns, weighed.T)
     for i in range(held):
         row = cholesky[i, i:held]
         for j in range(held - i):

@@ -30,6 +30,8 @@ Rule: TypeAlias = Literal["min", "1se"]
 Power: TypeAlias = float | Literal["cv"]
 
 POWERS = (1.0, 0.5, 0.25, 0.1)
+# On real cohorts this power is seldom far from the best, while the least of four noisy losses often is.
+_USUAL_POWER = 0.25
 # On smaller tables, threads spend longer waiting for the interpreter than they save.
 _THREADED_ENTRIES = 200_000
 # Solvers wait for their next stretch of the path while their designs fit in this together. Beyond it they start anew.
@@ -38,7 +40,6 @@ _WAITING_BYTES = 2**29
 _TURNED_UP = 1.05
 # It also ends once the training loss is this share of the held-out loss: there is nothing left to fit.
 _EXHAUSTED = 0.01
-_STRETCH = 10
 
 
 class Curve(NamedTuple):
@@ -48,9 +49,9 @@ class Curve(NamedTuple):
     converged: np.ndarray
 
     @property
-    def least(self) -> float:
-        """The least mean of the folds."""
-        return self.losses.mean(axis=1).min()
+    def least(self) -> Floats:
+        """Each fold's loss where their mean is least."""
+        return self.losses[self.losses.mean(axis=1).argmin()]
 
     def choose(self, rule: Rule) -> int:
         """Return the step of least loss or, under "1se", the first within a standard error of it."""
@@ -69,6 +70,17 @@ def check_rule(rule: Rule) -> None:
 def powers_to_try(power: Power) -> tuple[float, ...]:
     """Read the argument `power`."""
     return POWERS if isinstance(power, str) and power.lower() == "cv" else (check_power(power),)
+
+
+def choose_power(curves: dict[float, Curve]) -> float:
+    """Return the power of least loss, after adding to each the standard error of its difference from the usual one."""
+    usual = curves[_USUAL_POWER].least if _USUAL_POWER in curves else 0
+    return min(curves, key=lambda power: curves[power].least.mean() + _standard_error(curves[power].least - usual))
+
+
+def fewest_steps(n_alphas: int, power: float) -> int:
+    """Return how far a path goes whatever its loss does: rare parts enter late, the less so the lower the power."""
+    return max(round(n_alphas * power), min(n_alphas, 4))
 
 
 def make_folds(cv: Any, outcome: Outcome, groups: ArrayLike | None, seed: int | None) -> Folds:
@@ -136,10 +148,11 @@ class CrossValidations:
             for key, folds in sharing.items()
         }
 
-    def curves(self, fewest_steps: int = 1, description: str | None = None) -> list[Curve]:
+    def curves(self, fewest: int, description: str | None = None) -> list[Curve]:
         """Return a curve for each set of folds. A `description` gets a progress bar if this takes long."""
         curves: dict[int, Curve] = {}
-        steps, wanted = range(self._n_steps), min(max(fewest_steps, _STRETCH), self._n_steps)
+        steps, stretch = range(self._n_steps), self._n_steps // 10 + 1
+        wanted = min(max(fewest, 2 * stretch), self._n_steps)
         for step in steps if description is None else progress(steps, len(steps), description, time.monotonic()):
             if step + 1 < wanted:
                 continue
@@ -154,15 +167,15 @@ class CrossValidations:
                     np.mean([trial.training_loss for trial in trials], axis=0),
                 )
                 ended = (shortfall < 0) | (training_loss < _EXHAUSTED * losses.mean(axis=1))
-                ended[: fewest_steps - 1], ended[self._n_steps - 1 :] = False, True
+                ended[: fewest - 1], ended[self._n_steps - 1 :] = False, True
                 if ended.any():
                     end = ended.argmax() + 1
                     curves[k] = Curve(losses[:end], np.ravel([trial.converged[:end] for trial in trials]))
                 else:
-                    further.append(_steps_to_go(shortfall, _STRETCH if trials[0].is_waiting else 2 * _STRETCH))
+                    further.append(_steps_to_go(shortfall, stretch) if trials[0].is_waiting else stretch)
             if not further:
                 break
-            wanted = min(wanted + max(further), self._n_steps)
+            wanted = min(wanted + min(further), self._n_steps)
         return [curves[k] for k in range(len(self._splits))]
 
     def predict(self, folds: Folds, steps: list[int]) -> tuple[Floats, np.ndarray]:

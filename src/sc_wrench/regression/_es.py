@@ -8,13 +8,15 @@ from .._jit import kernel
 from ._active_set import TIE, ActiveSet, Atoms, admit, descend
 from ._vectors import Floats, Integers, Point, Solution, add_scaled, duality_gap, weigh
 
+_ROUGH_GAP, _MOST_ROUGH_STEPS = 1e-5, 50
+
 
 class EsSolver(ActiveSet):
     """Least squares with all pairwise differences penalised."""
 
     def __init__(self, design: Floats, y: Floats) -> None:
         super().__init__(design, y)
-        self._order = np.arange(len(design))
+        self._order, self._rough_design = np.arange(len(design)), design.astype(np.float32)
 
     def greatest_strength(self, residual: Floats) -> float:
         correlation = self._design @ residual
@@ -27,10 +29,16 @@ class EsSolver(ActiveSet):
             for iteration in range(1, max_iter + 1):
                 held, penalty = descend(atoms, held, y, metric, strength, self._error)
                 residual = weigh(metric, self._error)
-                correlation, objective = design @ residual, self._error @ residual / 2 + strength * penalty
-                descending = np.argsort(-correlation)
-                excess = _dual_norm(correlation, descending) / strength
-                gap = duality_gap(objective, y, metric, residual, excess)
+                objective = self._error @ residual / 2 + strength * penalty
+                # Reading the design is most of the work, and single precision shows the way until the gap is small.
+                is_far = iteration < min(max_iter, _MOST_ROUGH_STEPS)
+                for rows in (self._rough_design, design) if is_far else (design,):
+                    correlation = (rows @ residual.astype(rows.dtype)).astype(np.float64)
+                    descending = np.argsort(-correlation)
+                    excess = _dual_norm(correlation, descending) / strength
+                    gap = duality_gap(objective, y, metric, residual, excess)
+                    if gap > max(tol, _ROUGH_GAP) * objective:
+                        break
                 if gap <= tol * objective or iteration == max_iter:
                     break
                 held = _split_clusters(design, metric, correlation, descending, strength, self._order, atoms, held)

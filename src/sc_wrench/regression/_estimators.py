@@ -14,7 +14,17 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from .._threads import check_n_jobs
-from ._cross_validation import CrossValidations, Curve, Power, Rule, check_rule, make_folds, powers_to_try
+from ._cross_validation import (
+    CrossValidations,
+    Curve,
+    Power,
+    Rule,
+    check_rule,
+    choose_power,
+    fewest_steps,
+    make_folds,
+    powers_to_try,
+)
 from ._penalties import PenaltyName, choose_penalty
 from ._problem import Problem, RelativeShiftPath, Task, merged_groups, warn_unless_converged
 from ._samples import (
@@ -219,13 +229,13 @@ class RelativeShiftCV(_RelativeShiftBase):
     penalty, tree, covariates, loss, tol, max_iter
         As in :class:`RelativeShift`.
     power
-        As there, or ``"cv"`` to choose among 1, 0.5, 0.25 and 0.1.
+        As there, or ``"cv"`` to choose among 1, 0.5, 0.25 and 0.1. Another must beat 0.25 by a standard error.
     rule
         ``"min"`` takes the alpha of least loss. ``"1se"`` takes the largest whose loss is within a standard error of
         that, which merges more.
     alphas, eps
         As in :func:`relative_shift_path`. If `alphas` is a number, the path goes on in the same steps, to at most
-        twice its length, until the loss is clearly 5% above its least. With ``power="cv"`` it may end sooner.
+        twice its length, until the loss is clearly 5% above its least. Below a power of 1 it may end sooner.
     cv
         A number of shuffled folds, which keep each of the `groups` given to :meth:`fit` whole, and two classes in
         proportion; or any scikit-learn splitter; or pairs of training and test rows.
@@ -295,25 +305,23 @@ class RelativeShiftCV(_RelativeShiftBase):
         first = task.raised(powers[0]).checked_problem()
         folds = make_folds(self.cv, task.outcome, groups, self.random_state)
 
-        def cross_validate(power: float) -> tuple[Curve, Floats, Problem, float]:
-            problem = first if power == powers[0] else Problem(task.raised(power))
-            alphas = problem.grid(self.alphas, self.eps)
+        def cross_validate(power: float) -> tuple[Curve, Floats]:
+            raised = task.raised(power)
+            alphas = (first if power == powers[0] else Problem(raised)).grid(self.alphas, self.eps)
             fewest = len(alphas)
             if isinstance(self.alphas, Integral) and len(alphas) > 3:
-                alphas, fewest = (
-                    np.append(alphas, alphas[1:] * (alphas[-1] / alphas[0])),
-                    fewest if len(powers) == 1 else 1,
-                )
-            validations = CrossValidations(task.raised(power), [folds], lambda _: alphas, len(alphas), self.n_jobs)
-            (curve,) = validations.curves(fewest)
-            return curve, alphas[: len(curve.losses)], problem, power
+                fewest = fewest_steps(len(alphas), power)
+                alphas = np.append(alphas, alphas[1:] * (alphas[-1] / alphas[0]))
+            (curve,) = CrossValidations(raised, [folds], lambda _: alphas, len(alphas), self.n_jobs).curves(fewest)
+            return curve, alphas[: len(curve.losses)]
 
-        tried = [cross_validate(power) for power in powers]
-        curve, self.alphas_, problem, power = min(tried, key=lambda each: each[0].least)
+        tried = {power: cross_validate(power) for power in powers}
+        power = choose_power({power: curve for power, (curve, _) in tried.items()})
+        (curve, self.alphas_), problem = tried[power], first if power == powers[0] else Problem(task.raised(power))
         self.path_ = problem.solve(self.alphas_)
         self._adopt(self.path_, curve.choose(self.rule), task, power)
         setattr(self, "log_loss_path_" if self._classifies() else "mse_path_", curve.losses)
-        converged = np.concatenate([self.path_.converged, *(each[0].converged for each in tried)])
+        converged = np.concatenate([self.path_.converged, *(each.converged for each, _ in tried.values())])
         warn_unless_converged(converged)
         self.converged_ = bool(converged.all())
         return self

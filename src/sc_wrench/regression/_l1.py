@@ -6,7 +6,7 @@ import numpy as np
 
 from .._jit import kernel
 from ._active_set import TIE, ActiveSet, Atoms, admit, descend
-from ._vectors import Floats, Point, Solution, dot, duality_gap, weigh
+from ._vectors import Floats, Integers, Point, Solution, dot, duality_gap, weigh
 
 
 class L1Solver(ActiveSet):
@@ -14,6 +14,7 @@ class L1Solver(ActiveSet):
 
     def __init__(self, design: Floats, y: Floats) -> None:
         super().__init__(design, y)
+        self._plain_atoms = self._atoms[:]  # numba takes longer to accept a named tuple than to solve a small step
         # The rows' norms, and bounds on their correlations with the residual that was last scanned.
         self._bounds = np.sqrt(np.einsum("ij,ij->i", design, design)), np.full(len(design), np.inf), np.zeros(len(y))
 
@@ -23,7 +24,7 @@ class L1Solver(ActiveSet):
     def solve(self, strengths: Floats, tol: float, max_iter: int) -> Solution:
         out, problem = Solution.blank(len(strengths), len(self._design)), (self._design, self._y, self._metric)
         self._held, penalty, excess = _l1_path(
-            *problem, strengths, tol, max_iter, self._atoms, self._held, self._error, *self._bounds, out
+            *problem, strengths, tol, max_iter, self._plain_atoms, self._held, self._error, *self._bounds, out[:]
         )
         self.point = Point(self._error, penalty, self._bounds[-1], excess)
         return out
@@ -37,15 +38,15 @@ def _l1_path(
     strengths: Floats,
     tol: float,
     max_iter: int,
-    atoms: Atoms,
+    plain_atoms: tuple[Floats, Floats, Floats, Floats, Integers, Floats],
     held: int,
     error: Floats,
     norm: Floats,
     correlation: Floats,
     scanned: Floats,
-    out: Solution,
+    plain_out: tuple[Floats, Floats, Floats, Integers],
 ) -> tuple[int, float, float]:
-    nodes, n = design.shape
+    (nodes, n), atoms, out = design.shape, Atoms(*plain_atoms), Solution(*plain_out)
     violators, penalty, excess = np.empty(nodes, np.int64), 0.0, 0.0
     for k in range(len(strengths)):
         strength = strengths[k]

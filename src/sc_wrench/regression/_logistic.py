@@ -5,10 +5,12 @@ A sample's margin is its log odds, signed so that it is positive where they favo
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from .._jit import kernel
-from ._vectors import Floats, Solution, Solver, add_scaled, dot, weigh
+from ._vectors import Floats, Solution, Solver, dot, weigh
 
 # Each label is this far from 0 or 1, so that the minimum is finite even where unpenalised columns separate the classes.
 _DOUBT = 1e-12
@@ -18,11 +20,17 @@ _MOST_NULL_STEPS = 60
 
 
 @kernel
+def _log1p(x: float) -> float:
+    """Take a third of the library's time, and keep twelve digits."""
+    return np.log(1 + x) if abs(x) > 1e-4 else x * (1 - x / 2 + x * x / 3)
+
+
+@kernel
 def _loss(log_odds: Floats, sign: Floats) -> float:
     total = 0.0
     for j in range(len(sign)):
         margin = sign[j] * log_odds[j]
-        total += np.log1p(np.exp(-abs(margin))) + margin * (_DOUBT - (margin < 0))
+        total += _log1p(np.exp(-abs(margin))) + margin * (_DOUBT - (margin < 0))
     return total
 
 
@@ -63,19 +71,21 @@ def _dual_value(dual: Floats, excess: float, sign: Floats, log_odds: Floats) -> 
     for j in range(len(sign)):
         miss = _DOUBT + shrink * sign[j] * dual[j]
         if 0 < miss < 1:
-            total -= miss * np.log(miss) + (1 - miss) * np.log1p(-miss)
+            total -= miss * np.log(miss) + (1 - miss) * _log1p(-miss)
         else:
             total += (miss if miss <= 0 else 1 - miss) * (50 + 2 * abs(log_odds[j]))
     return total
 
 
 @kernel
-def _between(start: Floats, end: Floats, share: float) -> Floats:
-    point = np.empty(len(start))
-    for j in range(len(start)):
-        point[j] = start[j] * (1 - share)
-    add_scaled(point, share, end)
-    return point
+def _assess(
+    y: Floats, metric: Floats, error: Floats, dual: Floats, excess: float, sign: Floats, free: Floats, on_free: Floats
+) -> tuple[Floats, float, float]:
+    """Return a least-squares fit's log odds, loss and dual value, and write the coefficients of `free`."""
+    log_odds = _fitted(y, metric, error)
+    for k in range(len(free)):
+        on_free[k] = dot(free[k], log_odds) - dot(free[k], y) + dot(free[k], error)
+    return log_odds, _loss(log_odds, sign), _dual_value(dual, excess, sign, log_odds)
 
 
 class LogisticSolver:
@@ -108,26 +118,30 @@ class LogisticSolver:
     def solve(self, strengths: Floats, tol: float, max_iter: int) -> Solution:
         """Minimise at each of the descending `strengths`, going on from the last call."""
         out, solver, sign = Solution.blank(len(strengths), self._width), self._solver, self._sign
+        free, penalised, on_free = (
+            self._free,
+            out.coef[:, : -len(self._free)],
+            np.empty((len(strengths), len(self._free))),
+        )
         for k, strength in enumerate(strengths.tolist()):
             around, stalls = self._guess(strength), 0
             for iteration in range(1, max_iter + 1):  # noqa: B007
-                y, metric, value = _approximate(around, sign, self._free)
+                y, metric, value = _approximate(around, sign, free)
                 term = strength * self._penalty
                 solver.reweigh(y, metric)
                 step = solver.solve(strengths[k : k + 1], tol / 2 * (self._loss + term) / (value + term), max_iter)
                 error, penalty, dual, excess, conjugate = solver.point
-                log_odds = _fitted(y, metric, error)
-                loss = _loss(log_odds, sign)
+                log_odds, loss, bound = _assess(y, metric, error, dual, excess, sign, free, on_free[k])
                 objective = loss + strength * penalty
-                gap = objective - _dual_value(dual, excess, sign, log_odds) + conjugate
+                gap = objective - bound + conjugate
                 stalls += not self._move_toward(log_odds, loss, penalty, strength)
                 if gap <= tol * objective or stalls > 10:
                     break
                 around = self._log_odds
-            self._solved = [*self._solved[-1:], (np.log(strength), self._log_odds)]
-            out.coef[k, : -len(self._free)] = step.coef[0]
-            out.coef[k, -len(self._free) :] = self._free @ (log_odds - y + error)
+            self._solved = [*self._solved[-1:], (math.log(strength), self._log_odds)]
+            penalised[k] = step.coef[0]
             out.objective[k], out.gap[k], out.n_iter[k] = objective, max(gap, 0), iteration
+        out.coef[:, -len(free) :] = on_free
         return out
 
     def _guess(self, strength: float) -> Floats:
@@ -135,7 +149,8 @@ class LogisticSolver:
         if len(self._solved) < 2:
             return self._log_odds
         (before, earlier), (last, later) = self._solved
-        return _between(earlier, later, min((np.log(strength) - before) / (last - before), 3) if last < before else 1.0)
+        reach = (math.log(strength) - last) / (last - before) if last < before else 0
+        return later + (later - earlier) * min(reach, 2)
 
     def _move_toward(self, log_odds: Floats, loss: float, penalty: float, strength: float) -> bool:
         """Go as much of the way as lowers the objective, if any. On the way, convexity bounds the penalty."""
@@ -146,6 +161,6 @@ class LogisticSolver:
                 return True
             if loss + strength * penalty <= objective * (1 + 1e-12):
                 break
-            log_odds, penalty = _between(self._log_odds, log_odds, 0.5), (self._penalty + penalty) / 2
+            log_odds, penalty = (self._log_odds + log_odds) / 2, (self._penalty + penalty) / 2
             loss = _loss(log_odds, self._sign)
         return False

@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from .._report import counted
-from ._cross_validation import CrossValidations, Curve, Folds, Rule, fit_in_threads, make_folds
+from ._cross_validation import (
+    CrossValidations,
+    Curve,
+    Folds,
+    Rule,
+    choose_power,
+    fewest_steps,
+    fit_in_threads,
+    make_folds,
+)
 from ._penalties import choose_penalty
 from ._problem import Problem, RelativeShiftPath, Task, predict_path, warn_unless_converged
 from ._samples import Samples
@@ -17,9 +26,12 @@ if TYPE_CHECKING:
     from ._vectors import Floats, Integers
 
 # Fifty alphas to a thousandth of the first, and at most as far again.
-_SHARES = 1e-3 ** (np.arange(99) / 49)
+_ALPHAS = 50
+_SHARES = 1e-3 ** (np.arange(2 * _ALPHAS - 1) / (_ALPHAS - 1))
 # With fewer folds than this, leaving two out leaves too little to tune on.
 _FEWEST_SHARED_FOLDS = 4
+# The inner folds only choose a step for each outer one, so they try every second alpha, and less exactly.
+_INNER_STRIDE, _INNER_TOL = 2, 1e-4
 
 
 class Tested(NamedTuple):
@@ -57,20 +69,21 @@ def fit_and_test(
     if not (isinstance(n_resamples, int | np.integer) and n_resamples >= 0):
         raise ValueError(f"`n_resamples` must be a whole number, or 0 for none; got {n_resamples!r}.")
     problem, outer = task.checked_problem(), make_folds(n_folds, task.outcome, groups, seed)
-    splits = [outer, *(_inner_folds(outer, k, task.outcome, groups, seed) for k in range(len(outer)))]
-    fold, predicted = np.empty(len(task.outcome.values), np.int64), np.empty(len(task.outcome.values))
-    curves, least, converged = {}, np.full(len(outer), np.inf), []
+    splits = [_inner_folds(outer, k, task.outcome, groups, seed) for k in range(len(outer))]
+    curves, tuning, candidates, converged = {}, {}, {}, []
     for power in powers:
-        validations = CrossValidations(task.raised(power), splits, _grid, len(_SHARES), n_jobs)
-        curves[power], *inner = validations.curves(description=f"Cross-validating at power {power:g}")
-        candidate, refitted = validations.predict(outer, [curve.choose(rule) for curve in inner])
+        raised, description = task.raised(power), f"Cross-validating at power {power:g}"
+        tuning[power] = inner = _tune(raised, splits, power, n_jobs, description)
+        validations = CrossValidations(raised, [outer], _grid, len(_SHARES), n_jobs)
+        (curves[power],) = validations.curves(fewest_steps(_ALPHAS, power), description)
+        candidates[power], refitted = validations.predict(outer, [each.choose(rule) * _INNER_STRIDE for each in inner])
         del validations
         converged += [refitted, *(curve.converged for curve in (curves[power], *inner))]
-        for k, (_, test) in enumerate(outer):
-            if inner[k].least < least[k]:
-                least[k], fold[test], predicted[test] = inner[k].least, k, candidate[test]
+    fold, predicted = np.empty(len(task.outcome.values), np.int64), np.empty(len(task.outcome.values))
+    for k, (_, test) in enumerate(outer):
+        fold[test], predicted[test] = k, candidates[choose_power({power: tuning[power][k] for power in powers})][test]
 
-    power = min(powers, key=lambda power: curves[power].least)
+    power = choose_power(curves)
     final, step = task.raised(power), curves[power].choose(rule)
     halves = [half for k in range(-(-n_resamples // 2)) for half in _halves(task.outcome, groups, seed + 1 + k)]
 
@@ -90,6 +103,12 @@ def fit_and_test(
 
 def _grid(problem: Problem) -> Floats:
     return problem.alpha_max * _SHARES**problem.degree
+
+
+def _tune(task: Task, splits: list[Folds], power: float, n_jobs: int | None, description: str) -> list[Curve]:
+    rough, n_steps = task._replace(tol=_INNER_TOL), len(_SHARES[::_INNER_STRIDE])
+    validations = CrossValidations(rough, splits, lambda problem: _grid(problem)[::_INNER_STRIDE], n_steps, n_jobs)
+    return validations.curves(fewest_steps(_ALPHAS // _INNER_STRIDE, power), description)
 
 
 def _check_folds(outcome: Outcome, groups: Integers | None, n_folds: int) -> None:

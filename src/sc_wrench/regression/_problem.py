@@ -194,7 +194,7 @@ class Problem:
         if not np.array_equal(visited, alphas):
             solution = Solution._make(values[np.searchsorted(-visited, -alphas)] for values in solution)
 
-        penalised, tree = solution.coef * unit, task.penalty.tree
+        penalised, tree = solution.coef if is_logistic else solution.coef * unit, task.penalty.tree
         level, on_covariates = self._mean_y, self._on_covariates[-1]
         if is_logistic:
             penalised, free = map(np.ascontiguousarray, np.hsplit(penalised, [-1 - self.n_covariates]))
@@ -258,6 +258,9 @@ def _compress(rows: Floats, n_rows: int) -> Floats:
 
 def _fill_in(alphas: Floats, start: float, widest_step: float) -> Floats:
     """Return distinct descending alphas that include those given and go down from `start` in short steps."""
+    steps = np.append(start, alphas[:-1]) / alphas
+    if steps.max() <= widest_step and np.all(steps[1:] > 1):
+        return alphas
     lower = np.unique(alphas)[::-1]
     upper = np.minimum(np.append(start, lower[:-1]), start)
     steps = np.ceil(np.log(upper / lower) / np.log(widest_step)).astype(int)

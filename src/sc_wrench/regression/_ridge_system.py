@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtrs
 
-from ._vectors import IDENTITY, Floats, Integers, gram_matrix, weigh
+from ._vectors import IDENTITY, Floats, Integers, weigh
 
 
 class RidgeSystem:
@@ -26,7 +26,10 @@ class RidgeSystem:
         # A Gram matrix that must be computed anew each time stops paying sooner.
         self._room = min(self._room, metric.shape[1] * 4 // 5)
         if not self._over_samples:
-            self._gram[:met, :met] = gram_matrix(self._rows_met[:met], metric)
+            # Projecting first, where subtracting afterwards would cancel, keeps the result positive semidefinite.
+            scaled = self._weigh_rows(self._rows_met[:met])
+            scaled /= np.sqrt(metric[0])
+            self._gram[:met, :met] = scaled @ scaled.T
 
     def factor(self, weights: Floats) -> None:
         """Prepare to solve with one weight for each group."""

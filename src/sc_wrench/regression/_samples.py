@@ -101,7 +101,7 @@ def covariate_positions(covariates: Columns, names: Sequence[str] | None, n_colu
 def read_samples(X: Matrix, covariates: Integers) -> Samples:
     """Set the covariates aside, and divide the rest of each row by its total."""
     check_size(*X.shape)
-    table = np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=np.float64)
+    table = np.array(X.toarray() if sparse.issparse(X) else X, dtype=np.float64, order="F")
     parts = np.delete(table, covariates, axis=1) if len(covariates) else table
     if parts.shape[1] < 2:
         raise ValueError(f"A composition has at least two parts, but X has {parts.shape[1]} feature(s) to use as such.")
@@ -118,7 +118,8 @@ def read_samples(X: Matrix, covariates: Integers) -> Samples:
         raise ValueError(
             f"X has {counted(len(empty), 'empty sample')}, the first in row {empty[0]}, with no proportions. Drop them."
         )
-    return Samples(np.divide(parts, totals[:, None], order="F"), adjusted_for)
+    parts /= totals[:, None]
+    return Samples(np.asfortranarray(parts), adjusted_for)
 
 
 def read_outcome(y: ArrayLike, n_samples: int, loss: Loss | None) -> Outcome:
@@ -164,7 +165,7 @@ def read_tree(tree: TreeLike, names: Sequence[str] | None, covariates: Integers,
     if isinstance(tree, pd.DataFrame | pd.Series) and len(parts) and tree.index.is_unique:
         tree = tree.loc[parts] if parts.isin(tree.index).all() else tree
     built = tree if isinstance(tree, Tree) else Tree.from_ranks(tree)
-    if parts.isin(built.names[: built.n_leaves]).any():
+    if len(parts) and parts.isin(built.names[: built.n_leaves]).any():
         return built.for_parts(parts)
     if built.n_leaves != n_parts:
         raise ValueError(

@@ -32,9 +32,9 @@ class Solution(NamedTuple):
 
     @classmethod
     def blank(cls, strengths: int, coefficients: int) -> Solution:
-        """Return zeros for a solver to fill in."""
+        """Return room for a solver to fill in, with the coefficients at zero."""
         coef = np.zeros((strengths, coefficients))
-        return cls(coef, np.zeros(strengths), np.zeros(strengths), np.zeros(strengths, np.int64))
+        return cls(coef, np.empty(strengths), np.empty(strengths), np.empty(strengths, np.int64))
 
 
 class Point(NamedTuple):
@@ -87,15 +87,6 @@ def weigh(metric: Floats, vector: Floats) -> Floats:
     for k in range(1, len(metric)):
         add_scaled(weighed, -dot(metric[k], vector), metric[k])
     return weighed
-
-
-def gram_matrix(rows: Floats, metric: Floats) -> Floats:
-    """Return the inner products of the rows in the metric."""
-    if not len(metric):
-        return rows @ rows.T
-    # Projecting first, where subtracting afterwards would cancel, keeps the result positive semidefinite.
-    scaled = (rows * metric[0] - (rows @ metric[1:].T) @ metric[1:]) / np.sqrt(metric[0])
-    return scaled @ scaled.T
 
 
 @kernel
