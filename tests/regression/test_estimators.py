@@ -21,6 +21,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from sc_wrench.regression import RelativeShift, RelativeShiftCV, Tree, _cross_validation, relative_shift_path
+from sc_wrench.regression._cross_validation import Curve, choose_power
 
 EMPTY_ROWS = dict.fromkeys(
     [
@@ -209,6 +210,15 @@ def test_cross_validation_finds_the_power(power):
     model = RelativeShiftCV(power="cv").fit(X, y)
     assert model.power_ == power
     assert model.score(X, y) > 0.98
+
+
+def test_a_power_must_beat_the_usual_one_by_a_standard_error():
+    def chosen(losses_at_one):
+        losses = {1.0: losses_at_one, 0.25: [1, 5, 9]}
+        return choose_power({power: Curve(np.array([each]), np.array([True])) for power, each in losses.items()})
+
+    assert chosen([0.9, 4.9, 8.9]) == 1
+    assert chosen([0, 6.5, 7]) == 0.25
 
 
 def test_one_standard_error_rule(data):

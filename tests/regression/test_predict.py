@@ -105,6 +105,16 @@ def test_bad_input_leaves_the_data_untouched(fitted, spoil, message):
     assert repr(new) == before
 
 
+def test_levels_that_became_floats_are_the_same_levels():
+    adata, new = cohort(), cohort(6, seed=1)
+    for each in (adata, new):
+        each.obs["sex"] = pd.Categorical(1 + (each.obs["sex"] == "m"))
+    fitted = fit(adata, covariates="sex")
+    expected = predicted(new, fitted)
+    new.obs["sex"] = new.obs["sex"].astype(float)
+    np.testing.assert_array_equal(predicted(new, fitted), expected)
+
+
 def test_swapped_arguments(fitted):
     with pytest.raises(KeyError, match=r"Call `sw\.tl\.relative_shift` first"):
         sw.tl.predict(fitted, cohort())

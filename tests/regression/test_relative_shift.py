@@ -209,6 +209,11 @@ def test_a_view_leaves_its_parent_alone():
     [
         (None, {"outcome": "donor"}, "is categorical, with 24 levels"),
         (lambda a: a.obs.__setitem__("age", np.arange(48) < 3), {}, "'True' has 3 samples"),
+        (
+            lambda a: setattr(a, "obs", a.obs.assign(age=np.arange(48) < 8, site=np.arange(48) // 8)),
+            {"groups": "site"},
+            "in one of the `groups`",
+        ),
         (None, {"power": 2}, "`power` must be"),
         (None, {"rule": "best"}, "`rule` must be"),
         (None, {"n_resamples": -1}, "`n_resamples` must be"),

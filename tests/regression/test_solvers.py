@@ -106,13 +106,22 @@ def test_two_classes_converge_however_they_are_separated(penalty, seed, n, p, de
 
 
 @pytest.mark.parametrize("penalty", PENALTIES)
-@pytest.mark.parametrize("unit", [1e-95, 1e-12, 1e12, 1e95])
+@pytest.mark.parametrize("unit", [1e-65, 1e65])
 def test_units_of_the_outcome_do_not_matter(penalty, unit):
     rng = np.random.default_rng(3)
     counts, _, y = random_problem(rng, 30, 15)
     tree = Tree(random_parents(rng, 15))
     plain, scaled = (relative_shift_path(counts, v, penalty=penalty, tree=tree) for v in (y, (y + 100) * unit))
     np.testing.assert_allclose(scaled.coef / unit, plain.coef, atol=1e-5)
+
+
+def test_a_large_ridge_is_the_plain_formula():
+    counts, _, y = random_problem(np.random.default_rng(5), 210, 260)
+    X = closed(counts) - closed(counts).mean(axis=0)
+    model = RelativeShift("ridge").fit(counts, y)
+    assert model.alpha_ == pytest.approx(np.linalg.norm(X, 2) ** 2 / 210)
+    expected = X @ np.linalg.solve(X.T @ X + 210 * model.alpha_ * np.eye(260), X.T @ y) + y.mean()
+    np.testing.assert_allclose(model.predict(counts), expected)
 
 
 @pytest.mark.parametrize("penalty", PENALTIES)

@@ -42,7 +42,12 @@ def rank_table(adata: AnnData, ranks: list[str]) -> pd.DataFrame:
 
 def read_hierarchy(adata: AnnData, tree: Any) -> tuple[Tree, list[str] | None]:
     """Return the tree of the parts, flat if there is none, and its columns of `var`, if it is made of columns."""
-    if isinstance(tree, str) and tree not in adata.var.columns and not is_newick_text(tree) and not Path(tree).exists():
+    if (
+        isinstance(tree, str)
+        and tree not in adata.var.columns
+        and not is_newick_text(tree)
+        and not Path(tree).is_file()
+    ):
         raise KeyError(
             f"`tree={tree!r}` is not a file, and not a column of `adata.var`, which has: "
             f"{some(list(adata.var.columns), 20)}."
@@ -96,6 +101,9 @@ def read_new_samples(
             encoded[name] = numbers
             continue
         level = encoded_as.get_indexer([f"{name}={label}" for label in values])
+        # A missing value turns a column of codes into floats, in either study.
+        for spelt in ([f"{name}={label}".removesuffix(".0") + end for label in values] for end in ("", ".0")):
+            level = np.where(level < 0, encoded_as.get_indexer(spelt), level)
         encoded += level[:, None] == np.arange(len(encoded_as))
         if (level < 0).any():
             unseen = some(pd.unique(values.to_numpy()[level < 0]))

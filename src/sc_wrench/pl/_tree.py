@@ -40,7 +40,7 @@ def draw_tree(ax: Axes, adata: AnnData, key: str, result: fitted.Fitted, max_row
     coef, shares, groups = parts["coef"].to_numpy() / 100, parts["share"].to_numpy(), pd.factorize(parts["group"])[0]
     tree, frequency = _tree_of(adata, key, result, parts)
     ranks = pd.DataFrame(dict(read_ranks(rank_table(adata, result.ranks))), index=adata.var_names)
-    root = outline(tree, coef, shares, max_rows)
+    root = outline(tree, coef, shares**result.model.power, max_rows)
     rows = root.rows()
 
     def group_of(branch: Branch) -> int | None:

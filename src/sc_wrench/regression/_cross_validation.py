@@ -162,10 +162,8 @@ class CrossValidations:
             for k, folds in going.items():
                 trials = [self._trials[train.tobytes()] for train, _ in folds]
                 losses = np.column_stack([self._losses(*fold) for fold in folds])
-                shortfall, training_loss = (
-                    _shortfall(losses),
-                    np.mean([trial.training_loss for trial in trials], axis=0),
-                )
+                shortfall = _shortfall(losses)
+                training_loss = np.mean([trial.training_loss for trial in trials], axis=0)
                 ended = (shortfall < 0) | (training_loss < _EXHAUSTED * losses.mean(axis=1))
                 ended[: fewest - 1], ended[self._n_steps - 1 :] = False, True
                 if ended.any():

@@ -125,6 +125,12 @@ def _check_folds(outcome: Outcome, groups: Integers | None, n_folds: int) -> Non
                 f"The class {str(outcome.classes[sizes.argmin()])!r} has {counted(int(sizes.min()), 'sample')}, but "
                 f"each needs at least 4, and one for each of the {n_folds} folds. Lower `n_folds`, or add samples."
             )
+        for code, name in enumerate(outcome.classes):
+            if groups is not None and len(np.unique(groups[outcome.values == code])) < 2:
+                raise ValueError(
+                    f"All samples of the class {str(name)!r} are in one of the `groups`, so it cannot be both learnt "
+                    "and tested. Add another group that has it."
+                )
 
 
 def _inner_folds(outer: Folds, k: int, outcome: Outcome, groups: Integers | None, seed: int) -> Folds:

@@ -25,8 +25,8 @@ Columns: TypeAlias = "Sequence[int] | Sequence[str] | None"
 Loss: TypeAlias = Literal["squared", "logistic"]
 
 MAX_ENTRIES = 250_000_000
-# Beyond this, or its reciprocal, squared errors leave the range of a float.
-LARGEST_OUTCOME = 1e100
+# Beyond this, or its reciprocal, the variance of squared errors leaves the range of a float.
+LARGEST_OUTCOME = 1e70
 
 
 class Samples(NamedTuple):
