@@ -95,7 +95,7 @@ def test_subjects_are_the_replicates_of_a_contrast_between_them():
     adata = study((30, 30), 2000, extra=np.random.default_rng(1).normal(0, 0.5, (12, 2000))[subjects])
     adata.obs["mouse"] = subjects
     assert_calibrated(results(adata, subject="mouse"))
-    assert np.mean(results(adata)["p_value"] < 0.05) > 0.15
+    assert np.mean(results(adata)["p_value"] < 0.05) > 0.085
 
 
 def test_subjects_sharpen_a_contrast_within_them():

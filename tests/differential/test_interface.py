@@ -9,6 +9,8 @@ import scanpy as sc
 import scipy.sparse as sp
 from differential.studies import B_OVER_A, cells, results, study
 from helpers import state
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 import sc_wrench as sw
@@ -221,3 +223,48 @@ def test_the_plot_shows_the_table(kind):
     assert sw.pl.differential(adata, T_CELLS, ax=ax, show=False) is ax
     with pytest.raises(KeyError, match="'NK' is no level"):
         sw.pl.differential(adata, "NK")
+
+
+@pytest.mark.parametrize(
+    "term",
+    ["bs(age, df=3)", "np.log(age)", "scale(`my age`)", "center(age) + I(age**2)", "C(batch, contr.treatment('y'))"],
+)
+def test_transforms_of_covariates(term):
+    adata = study((10, 10), changed=0.2)
+    adata.obs = adata.obs.assign(age=np.arange(20) % 7 + 1, batch=list("xy") * 10, df=np.nan, y=np.nan)
+    adata.obs["my age"] = adata.obs["age"]
+    assert results(adata, f"~ {term} + condition")["log2_fold_change"][:80].median() == pytest.approx(2, abs=0.1)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::UserWarning")
+@settings(max_examples=60)
+@given(
+    seed=st.integers(0, 1000),
+    n_samples=st.sampled_from([4, 5, 16, 40]),
+    n_features=st.sampled_from([1, 6, 60]),
+    kind=st.sampled_from(["equal", "copies", "sparse", "wild", "disjoint"]),
+    options=st.sampled_from([{}, {"subject": "pair"}, {"size_factors": "one"}, {"design": "~ C(pair) + condition"}]),
+)
+def test_any_table_gives_finite_results_or_a_reason(seed, n_samples, n_features, kind, options):
+    rng, side = np.random.default_rng(seed), np.arange(n_samples) % 2
+    counts = rng.poisson(
+        np.exp(rng.normal({"sparse": -1}.get(kind, 4), 4 if kind == "wild" else 1, (n_samples, n_features)))
+    )
+    special = {
+        "equal": counts[0 * side],
+        "copies": counts[side],
+        "disjoint": counts * (side[:, None] != np.arange(n_features) % 2),
+    }
+    obs = pd.DataFrame({"condition": np.where(side, "b", "a"), "pair": np.arange(n_samples) // 2, "one": 1.0})
+    try:
+        table = results(ad.AnnData(special.get(kind, counts), obs.rename(index=str)), **options)
+    except ValueError as error:
+        table = str(error)
+    if isinstance(table, str):
+        assert table.startswith(("Cannot test", "No sample is left"))
+    else:
+        assert len(table)
+        assert np.isfinite(table).all(axis=None)
+        assert (table["standard_error"] > 0).all()
+        assert table["log2_fold_change"].abs().max() < 60
+        assert kind != "equal" or table["p_value"].min() > 0.5

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -13,10 +14,11 @@ from formulaic.errors import FormulaicError
 from .._report import some
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Collection, Sequence
 
     from formulaic import ModelSpec
 
+NAME = re.compile(r"`([^`]+)`|(?<![\w.'\"])(\w+)(?![\w.(=])")  # in backticks, or no function, text or keyword
 EXAMPLE = '`design` is a formula such as "~ donor + condition", with backticks around a name that has spaces'
 
 
@@ -47,14 +49,19 @@ def parse(design: str) -> SimpleFormula:
     return formula
 
 
-def variables(formula: SimpleFormula) -> list[str]:
-    """Name the columns that a formula reads."""
-    return sorted(map(str, formula.required_variables))
+def variables(formula: SimpleFormula, columns: Collection[str]) -> list[str]:
+    """Name the columns that a formula reads. formulaic's own list lacks those inside `scale`, `bs` and their like."""
+    factors = [factor for term in formula for factor in term.factors]
+    plain = {factor.expr for factor in factors if factor.eval_method is factor.EvalMethod.LOOKUP}
+    calls = " ".join(factor.expr for factor in factors if factor.eval_method is factor.EvalMethod.PYTHON)
+    return sorted(plain | {quoted or bare for quoted, bare in NAME.findall(calls) if (quoted or bare) in columns})
 
 
 def pose(formula: SimpleFormula, contrast: str | Sequence[Any], samples: pd.DataFrame) -> Question:
     """Evaluate the formula on samples without missing values."""
-    data = pd.DataFrame({name: _typed(samples[name]) for name in variables(formula)}, index=samples.index)
+    data = pd.DataFrame(
+        {name: _typed(samples[name]) for name in variables(formula, samples.columns)}, index=samples.index
+    )
     try:
         with np.errstate(all="ignore"):
             frame = formula.get_model_matrix(data, context={}, na_action="ignore")

@@ -7,6 +7,7 @@ loadings finds that multiple. One too large for chance is a true effect of the c
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,7 @@ from scipy.special import expit, logsumexp
 from ._design import standardized
 
 MOST_FACTORS, FREEDOM_PER_FACTOR, FEATURES_PER_FACTOR = 10, 6, 25
+LARGEST_GRAM = 2000
 TAIL_FREEDOM = 4
 TRUE_EFFECT_SCALE, TRUE_EFFECT_ODDS = 3.0, 0.25
 
@@ -35,10 +37,10 @@ def hidden_factors(scores: np.ndarray, freedom: float) -> np.ndarray:
     most = min(MOST_FACTORS, int(freedom + 1e-6) // FREEDOM_PER_FACTOR, n_features // FEATURES_PER_FACTOR)
     if not most:
         return np.empty((n_units, 0))
-    scaled = standardized(scores)
-    gram = scaled @ scaled.T if n_units <= n_features else scaled.T @ scaled
+    scaled = standardized(scores[:, :: 1 if n_units <= LARGEST_GRAM else math.ceil(n_features / LARGEST_GRAM)])
+    gram = scaled @ scaled.T if n_units <= scaled.shape[1] else scaled.T @ scaled
     vectors = eigh(gram, subset_by_index=(len(gram) - most, len(gram) - 1))[1]
-    return vectors if n_units <= n_features else np.linalg.qr(scaled @ vectors)[0]
+    return vectors if n_units <= scaled.shape[1] else np.linalg.qr(scaled @ vectors)[0]
 
 
 def chance_imbalance(estimates: np.ndarray, loadings: np.ndarray, level: np.ndarray, usual: np.ndarray) -> Imbalance:

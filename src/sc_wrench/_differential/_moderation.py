@@ -7,6 +7,7 @@ from scipy.special import digamma, polygamma
 from scipy.stats import rankdata
 
 FEATURES_PER_KNOT, MOST_KNOTS = 40, 10
+MOST_GAIN = 10  # from few degrees of freedom, variances can look alike by chance
 _PRIOR_FREEDOM = np.geomspace(100, 0.1, 200)
 _EXCESS = polygamma(1, _PRIOR_FREEDOM / 2)
 
@@ -25,6 +26,8 @@ def moderate(variances: np.ndarray, freedom: float, abundance: np.ndarray) -> tu
     hats = np.maximum(1 - np.abs(position[:, None] - np.arange(n_knots)), 0)
     trend = hats @ np.linalg.lstsq(hats.T @ hats, hats.T @ logs)[0]
     excess = np.sum((logs - trend) ** 2) / (n_features - n_knots) - polygamma(1, freedom / 2)
-    prior_freedom = min(float(np.interp(excess, _EXCESS, _PRIOR_FREEDOM)), freedom * (n_features - n_knots) / 4)
+    prior_freedom = min(
+        float(np.interp(excess, _EXCESS, _PRIOR_FREEDOM)), freedom * min(MOST_GAIN, (n_features - n_knots) / 4)
+    )
     prior = np.exp(trend + digamma(prior_freedom / 2) - np.log(prior_freedom / 2))
     return (prior_freedom * prior + freedom * variances) / (prior_freedom + freedom), prior_freedom + freedom

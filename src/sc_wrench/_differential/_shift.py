@@ -40,6 +40,15 @@ def find_shift(changes: np.ndarray, errors: np.ndarray, sporadic: float, by_dept
         order = order[errors[order] <= np.quantile(errors, max(0.5, MOST_FEATURES / len(order)))]
         order = order[np.linspace(0, len(order) - 1, min(MOST_FEATURES, len(order))).round().astype(int)]
     changes, errors = changes[order], errors[order]
+    shift = _posterior(changes, errors, sporadic, by_depth)
+    if shift.unchanged_share >= 0.5:
+        return shift
+    # Changes of most features are not sporadic, whatever the hidden factors say.
+    return _posterior(changes, errors, sporadic * max(4 * shift.unchanged_share - 1, 0), by_depth)
+
+
+def _posterior(changes: np.ndarray, errors: np.ndarray, sporadic: float, by_depth: float) -> Shift:
+    """Weigh candidates that lie among the sorted changes."""
     typical = float(np.median(errors))
     independent, prior = (low * (high / low) ** sporadic for low, high in (INDEPENDENT_FEATURES, PRIOR_UNCHANGED))
     worth = 1 / (1 + len(changes) / independent)

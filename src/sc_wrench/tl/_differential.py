@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from .._anndata import formula, record, safety
 from .._anndata.genes import read_mask
@@ -108,7 +109,9 @@ def differential(
         if not isinstance(name, str | None):
             raise TypeError(f"`{argument}` takes the name of one column of `adata.obs`. Store the values there.")
     terms = formula.parse(design)
-    samples = read_samples(adata.obs, sample, by, [*formula.variables(terms), *([subject] if subject else [])])
+    samples = read_samples(
+        adata.obs, sample, by, [*formula.variables(terms, adata.obs.columns), *([subject] if subject else [])]
+    )
     _refuse_too_many(samples, adata.n_vars, named=sample is not None or subject is not None)
     stored = None if size_factors is None else _stored_factors(adata, size_factors)
     given = None if size_factors is None else _given_factors(adata, size_factors, stored, samples)
@@ -141,7 +144,9 @@ def differential(
         return np.flatnonzero(counts.mask)[tested], comparison
 
     members = [rows[kept[rows]] for rows in samples.strata.members()]
-    table, groups = _tables(list(in_threads(test, members, n_jobs)), samples.strata.names, adata.n_vars, by)
+    with threadpool_limits(1, "blas"):  # its threads would compete with ours
+        outcomes = list(in_threads(test, members, n_jobs))
+    table, groups = _tables(outcomes, samples.strata.names, adata.n_vars, by)
     groups.insert(0, "n_samples", [len(rows) for rows in members])
     params = {
         "design": design,
