@@ -1,119 +1,116 @@
-"""What size factors do to PyDESeq2's calls at a false discovery rate of 0.1, on simulated pseudobulk.
+"""False discoveries and power on real samples, beside LinDA, voom and edgeR. Draws the figure of the manual.
 
-python benchmarks/differential_expression.py --cache FOLDER
-
-Prints the table of docs/downstream.md and draws its figure. Each fit is cached under its counts and factors, so an
-interrupted run resumes, and a changed estimator repeats only its own fits.
+Samples of one population are dealt at random to two conditions. In one copy nothing more happens. In the other, 30% of
+the features lose reads in one condition, nine in ten of them in the same one.
 """
 
 import argparse
-import warnings
-from itertools import product
+from dataclasses import dataclass
 from pathlib import Path
 
-import joblib
+import anndata as ad
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from anndata import AnnData
-from pydeseq2.ds import DeseqStats
+from differential_peers import NAMES, calls, read
 
-import sc_wrench as sw
-from sc_wrench.pl._canvas import PALETTE
+REPEATS, FEATURES, CHANGED, UPWARD = 20, 500, 0.3, 0.9
+FIGURE = Path(__file__).parents[1] / "docs" / "_static" / "differential_expression.png"
 
-ALPHA = 0.1
-BASE = {"n_cells": 12, "n_genes": 1000, "groups": 2, "changed": 0.3, "up": 0.9, "depth": 100_000, "noise": 0.3}
-SCENARIOS = {
-    "Base: 30% change, 90% of them up": {},
-    "10% change": {"changed": 0.1},
-    "50% change": {"changed": 0.5},
-    "Half of the changes up": {"up": 0.5},
-    "10% of the changes up": {"up": 0.1},
-    "Twofold changes": {"log2_fold_change": 1, "log2_fold_change_sd": 0.35},
-    "3,000 reads a sample": {"depth": 3000},
-    "9 samples against 3": {"groups": [3, 1]},
+
+@dataclass(frozen=True)
+class Study:
+    data: str
+    sizes: tuple[int, int]
+    fold: float
+    query: str | None = None
+    block: str | None = None  # a column that enters the design
+    paired: bool = False  # one sample of each block in each condition
+    pooled: bool = False  # the rows are cells, of which 15 to 150 make a sample
+
+    def samples(self, source, rng):
+        x, order = np.repeat([0, 1], self.sizes), rng.permutation(source.n_obs)
+        blocks = source.obs[self.block].to_numpy(str) if self.block else np.zeros(source.n_obs)
+        if self.pooled:
+            ends = np.cumsum(np.exp(rng.uniform(np.log(15), np.log(150), len(x))).astype(int))
+            return np.array([source.X[pool].sum(axis=0) for pool in np.split(order, ends)[:-1]]), x, 0
+        if self.paired:
+            order = np.ravel([order[blocks[order] == name][:2] for name in np.unique(blocks)[: self.sizes[0]]], "F")
+        return source.X[order[: len(x)]], x, blocks[order[: len(x)]]
+
+    def draw(self, source, seed, changed):
+        rng = np.random.default_rng(seed)
+        counts, x, blocks = self.samples(source, rng)
+        common = np.flatnonzero(((counts > 0).mean(axis=0) >= 0.25) & (counts.mean(axis=0) >= 1))
+        counts = counts[:, rng.permutation(common)[:FEATURES]]
+        n = counts.shape[1]
+        sign = (rng.random(n) < changed) * np.where(rng.random(n) < UPWARD, 1, -1)
+        poorer = np.outer(1 - 2 * x, sign) > 0
+        counts = rng.binomial(counts, self.fold ** -(poorer * rng.uniform(0.5, 1.5, n)))
+        obs = pd.DataFrame({"x": x, "block": blocks}).rename(index=str)
+        adata = ad.AnnData(counts, obs, pd.DataFrame({"sign": sign}).rename(index=str))
+        return adata[:, counts.any(axis=0)].copy()
+
+
+STUDIES = {
+    "T cells, pooled": Study("zheng2017_pbmc_facs", (4, 4), 3, "cell_type == 'T cell'", pooled=True),
+    "Yeast": Study("gierlinski2015_yeast", (3, 3), 2, "strain != 'WT' and not bad_replicate"),
+    "Human cell lines": Study("pickrell2010_lcl", (8, 24), 2),
+    "Stool genera": Study("combo_bmi", (30, 30), 6),
+    "Stool, Belgian": Study("vandeputte2017_genus", (20, 20), 6, "health_status == 'Healthy'"),
+    "Mouse gut, paired": Study("mouse_diet", (10, 10), 5, "diet == 'BK'", "mouseID", paired=True),
+    "Metagenomes, 5 cohorts": Study("wirbel2019_crc", (60, 60), 5, "group == 'CRC'", "study"),
+    "Deep ocean": Study("tara_oceans", (12, 12), 6, "layer_code == 'MES'"),
 }
-RUNS = [(name, 100 * i + run) for i, name in enumerate(SCENARIOS) for run in range(2 if SCENARIOS[name] else 3)]
-METHODS = {
-    "True factors": None,
-    "Total counts": {"method": "total"},
-    "TMM": {"method": "tmm"},
-    "W2": {"method": "w2", "groupby": "group"},
-    "Default": {"groupby": "group"},
-    "Default, no labels": {},
-}
-MEASURES = ["False discovery rate", "Sensitivity", "Wrong signs"]
 
 
-def signs_of_calls(counts, is_treated, factors):
-    """PyDESeq2's verdict on each gene: 1, -1, or 0 if it is not called."""
-    samples = AnnData(counts)
-    samples.obs["treated"] = np.where(is_treated, "yes", "no")
-    sw.pp.size_factors(samples, method="total")
-    samples.obs["wrench_size_factor"] = factors
-    with warnings.catch_warnings(action="ignore"):
-        dds = sw.get.deseq_dataset(samples, "~treated", quiet=True, n_cpus=1)
-        dds.deseq2()
-        stats = DeseqStats(dds, contrast=["treated", "yes", "no"], alpha=ALPHA, quiet=True, n_cpus=1)
-        stats.summary()
-    return np.where(stats.results_df["padj"] < ALPHA, np.sign(stats.results_df["log2FoldChange"]), 0)
+def rates(study, method):
+    source = read(study.data, study.query, 0 if study.pooled else 500)
+    tables = [study.draw(source, seed, changed) for changed in (0, CHANGED) for seed in range(REPEATS)]
+    false, power = [], []
+    for adata, found in zip(tables, calls(method, tables, "~ block + x" if study.block else "~ x"), strict=True):
+        right = np.sum(found * adata.var["sign"] > 0)
+        false.append((np.count_nonzero(found) - right) / max(np.count_nonzero(found), 1))
+        power.append(right / max(np.count_nonzero(adata.var["sign"]), 1))
+    return pd.Series(np.mean([false[:REPEATS], false[REPEATS:], power[REPEATS:]], axis=1), ["null", "fdr", "power"])
 
 
-def measure(call, methods):
-    rows = []
-    for (scenario, seed), method in product(RUNS, methods):
-        adata = sw.datasets.simulate(**BASE | SCENARIOS[scenario], rng=seed)
-        factors = adata.obs["true_size_factor"]
-        if METHODS[method] is not None:
-            factors = sw.pp.size_factors(adata, **METHODS[method], copy=True).obs["wrench_size_factor"]
-        called = call(adata.X.toarray(), adata.obs["group"].eq("group_1").to_numpy(), factors.to_numpy().round(6))
-        truth = np.sign(adata.varm["true_log2_fold_change"]["group_1"].to_numpy())
-        false, right, wrong = (
-            ((called != 0) & (truth == 0)).sum(),
-            (called * truth > 0).sum(),
-            (called * truth < 0).sum(),
-        )
-        n_called = max(false + right + wrong, 1)
-        rows.append((scenario, method, false / n_called, right / np.count_nonzero(truth), wrong / n_called))
-    return pd.DataFrame(rows, columns=["scenario", "method", *MEASURES])
-
-
-def print_table(results):
-    means = results.groupby(["scenario", "method"], sort=False).mean()
-    methods = results["method"].unique()
-    print("| Scenario |", " | ".join(methods), "|\n" + "|---" * (len(methods) + 1) + "|")
-    for scenario in SCENARIOS:
-        cells = ["**{:.1f}** / {:.0f} / {:.1f}".format(*100 * means.loc[scenario, method]) for method in methods]
-        print("|", scenario, "|", " | ".join(cells), "|")
-
-
-def draw(results, path):
-    figure, axes = plt.subplots(1, 3, figsize=(10, 5.4), sharey=True, width_ratios=[3, 2, 1.4], layout="constrained")
-    styles = zip(METHODS, "|s^vo*", [PALETTE[i] for i in (6, 3, 1, 2, 0, 5)], np.linspace(-0.33, 0.33, 6), strict=True)
-    for method, marker, colour, shift in styles:
-        by_scenario = results[results["method"] == method].groupby("scenario", sort=False)
-        for ax, name in zip(axes, MEASURES, strict=True):
-            low, mean, high = 100 * by_scenario[name].agg(["min", "mean", "max"]).to_numpy().T
-            rows = np.arange(len(mean)) + shift
-            ax.hlines(rows, low, high, color=colour, linewidth=1)
-            ax.plot(mean, rows, marker, color=colour, markersize=6, markeredgewidth=1 + (marker == "|"), label=method)
-    for ax, name, unit in zip(axes, MEASURES, ["calls", "changed genes", "calls"], strict=True):
-        ax.set_xlabel(f"{name} (% of {unit})")
+def draw(table):
+    titles = {"null": "No change: runs with a call", "fdr": "30% change: false calls", "power": "Changes found"}
+    styles = zip(NAMES, "oDs^v", ("#0072B2", "#009E73", "#E69F00", "#D55E00", "#CC79A7"), strict=True)
+    figure, axes = plt.subplots(1, 3, figsize=(9.5, 4), sharey=True, layout="constrained")
+    for step, (method, marker, colour) in enumerate(styles):
+        for ax, measure in zip(axes, titles, strict=True):
+            y = np.arange(len(STUDIES)) + 0.13 * (step - 2)
+            ax.plot(100 * table.loc[method, measure], y, marker, color=colour, ms=5 if step else 7, clip_on=False)
+    for ax, (measure, title) in zip(axes, titles.items(), strict=True):
+        ax.set(xlim=(0, None if measure == "fdr" else 100), xlabel="%")
+        ax.set_title(title, loc="left", fontsize=10, fontweight="bold")
         ax.spines[["top", "right"]].set_visible(False)
-        for row in range(0, len(SCENARIOS), 2):
+        for row in range(0, len(STUDIES), 2):
             ax.axhspan(row - 0.5, row + 0.5, color="0.95", zorder=0)
-    axes[0].axvline(100 * ALPHA, color="0.4", linestyle="--", linewidth=1, zorder=1, label="Nominal rate")
-    axes[0].set(yticks=range(len(SCENARIOS)), yticklabels=SCENARIOS, ylim=(len(SCENARIOS) - 0.5, -0.5), xlim=0)
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=7, frameon=False)
-    figure.savefig(path, dpi=130)
+        if measure != "power":
+            ax.axvline(10, color="0.4", lw=0.8, ls="--")
+    labels = ["{} ({} + {})".format(name, *study.sizes) for name, study in STUDIES.items()]
+    axes[0].set_yticks(range(len(STUDIES)), labels)
+    axes[0].set_ylim(len(STUDIES) - 0.5, -0.5)
+    figure.legend(axes[2].lines, NAMES.values(), loc="outside lower center", ncols=5, frameon=False)
+    figure.savefig(FIGURE, dpi=110)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cache", type=Path)
-    parser.add_argument("--methods", nargs="+", default=list(METHODS), choices=list(METHODS))
+    parser.add_argument("--cache", type=Path, required=True, help="a folder of finished parts, to resume from")
+    parser.add_argument("--methods", nargs="+", choices=NAMES, default=list(NAMES))
     arguments = parser.parse_args()
-    results = measure(joblib.Memory(arguments.cache, verbose=0).cache(signs_of_calls), arguments.methods)
-    print_table(results)
-    if len(arguments.methods) == len(METHODS):
-        draw(results, Path(__file__).parents[1] / "docs/_static/differential_expression.png")
+    arguments.cache.mkdir(exist_ok=True)
+    rows = {}
+    for method in arguments.methods:
+        for name, study in STUDIES.items():
+            if not (path := arguments.cache / f"{method} {name}.json").exists():
+                rates(study, method).to_json(path)
+            rows[method, name] = pd.read_json(path, typ="series")
+    table = pd.DataFrame(rows).T
+    print(table.round(3).to_string(), table.groupby(level=0).agg(["mean", "max"]).round(3).to_string(), sep="\n")
+    if set(arguments.methods) == set(NAMES):
+        draw(table)

@@ -1,0 +1,88 @@
+"""`tl.differential` on real experiments whose answer is partly known, beside its peers."""
+
+import warnings
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+import scanpy as sc
+from differential_peers import NAMES, calls, our_calls, read
+from scipy import stats
+
+import sc_wrench as sw
+
+METHODS = "ours", "voom", "edger"
+
+
+def unequal_depth():
+    """T cells dealt into eight samples, four of which keep a third of their reads. Nothing changes."""
+    cells, found = read("zheng2017_pbmc_facs", "cell_type == 'T cell'", 0), []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        sample = rng.integers(8, size=cells.n_obs)
+        obs = pd.DataFrame({"sample": sample, "x": sample % 2, "side": pd.Categorical(sample % 2).astype(str)})
+        counts = rng.binomial(cells.X, np.where(sample % 2, 1 / 3, 1)[:, None])
+        adata = ad.AnnData(counts[:, counts.any(axis=0)].astype(np.float32), obs.rename(index=str))
+        ours = np.count_nonzero(our_calls(adata, sample="sample"))
+        sc.pp.normalize_total(adata)
+        sc.pp.log1p(adata)
+        sc.tl.rank_genes_groups(adata, "side", groups=["1"], method="wilcoxon")
+        found.append([ours, len(sc.get.rank_genes_groups_df(adata, "1", pval_cutoff=0.1))])
+    print("Unequal depth, calls in ten runs: ours {}; rank_genes_groups {}".format(*np.transpose(found)))
+
+
+def screens():
+    for name, treated in {"crispr_evers2016": "after", "crispr_sanson2018": "trt"}.items():
+        adata = read(name)
+        adata.obs["x"] = (adata.obs["group"] == treated).astype(int)
+        controls = adata.var["unchanged"].to_numpy()
+        for method in METHODS:
+            found = calls(method, [adata])[0] != 0
+            print(f"{name}, {NAMES[method]}: {found[controls].mean():.1%} of controls, {found.mean():.1%} of all")
+        change = sw.get.differential(adata).set_index("feature").filter(like="log2")
+        print(
+            "  controls' log2 changes",
+            change[adata.var["unchanged"][change.index]].agg(["median", "std"]).round(2).T,
+            sep="\n",
+        )
+
+
+def yeast():
+    """The judge is a t test of the other replicates' logs, less the median change. It shares no code with a method."""
+    adata = read("gierlinski2015_yeast", "not bad_replicate")
+    adata = adata[:, adata.X.mean(axis=0) >= 2].copy()
+    adata.obs["x"] = mutant = (adata.obs["strain"] != "WT").to_numpy().astype(int)
+    logs = np.log(adata.X + 0.5)
+    logs -= np.median(logs - logs.mean(axis=0), axis=1)[:, None]
+    tables, verdicts = [], []
+    for seed in range(10):
+        rng, chosen = np.random.default_rng(seed), np.zeros(adata.n_obs, bool)
+        chosen[np.ravel([rng.choice(np.flatnonzero(mutant == side), 3, replace=False) for side in (0, 1)])] = True
+        test = stats.ttest_ind(*(logs[~chosen & (mutant == side)] for side in (1, 0)))
+        verdicts.append(np.sign(test.statistic) * (stats.false_discovery_control(test.pvalue) < 0.05))
+        tables.append(adata[chosen].copy())
+    for method in METHODS:
+        found = np.array(calls(method, tables))
+        agreement = (found * verdicts)[found != 0]
+        print(
+            f"Yeast 3 + 3, {NAMES[method]}: {len(agreement) / len(tables):.0f} calls, {np.mean(agreement > 0):.1%} "
+            f"confirmed by the other {adata.n_obs - 6}, {np.mean(agreement < 0):.1%} contradicted"
+        )
+
+
+def crohns():
+    adata = read("vandeputte2017_genus")
+    adata = adata[:, (adata.X > 0).sum(axis=0) >= 5].copy()
+    adata.obs["x"] = ill = (adata.obs["health_status"] == "CD").to_numpy().astype(int)
+    adata.obs["by_load"] = adata.X.sum(axis=1) / adata.obs["cells_per_g_frozen"]
+    absolute = adata.X / adata.obs[["by_load"]].to_numpy()
+    falls = absolute[ill == 1].mean(axis=0) < absolute[ill == 0].mean(axis=0)
+    results = {NAMES[method]: calls(method, [adata])[0] for method in METHODS}
+    for name, found in (results | {"load given": our_calls(adata, size_factors="by_load")}).items():
+        print(f"Crohn's, {name}: {np.sum(found > 0)} up ({np.sum(falls[found > 0])} fall), {np.sum(found < 0)} down")
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    for check in (unequal_depth, screens, yeast, crohns):
+        check()
