@@ -33,6 +33,10 @@ prepare <- list(
     loadNamespace("scran")
     function() scran::calculateSumFactors(sparse, positive = FALSE)
   },
+  pooling_clusters = function() {
+    loadNamespace("scran")
+    function() scran::calculateSumFactors(sparse, clusters = scran::quickCluster(sparse), positive = FALSE)
+  },
   pooling_groups = function() {
     loadNamespace("scran")
     function() scran::calculateSumFactors(sparse, clusters = groups, positive = FALSE)

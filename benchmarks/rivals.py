@@ -26,7 +26,8 @@ VARIANTS = {
     "poscounts": {"method": "poscounts"},
     "css": {"method": "css"},
     "clr": {"method": "clr"},
-    "pooling": {"method": "pooling"},
+    "pooling": {"method": "pooling", "find_clusters": False},
+    "pooling_clusters": {"method": "pooling"},
     "pooling_groups": {"method": "pooling", "groupby": "group"},
 }
 LABELS = ("facs_population", "cell_line", "diet", "health_status")
@@ -67,8 +68,8 @@ def beside_r(path, variants):
         print(f"{start}  ours {ours:6.3f} s  {r_seconds / ours:5.0f}x  differs by {abs(gap - gap.mean()).max():.0e}")
 
 
-def at_scale(variants):
-    adata = large_input()
+def at_scale(variants, n_cells):
+    adata = large_input(n_cells)
     baseline = baseline_seconds(adata, 1)
     print(f"scanpy's normalize_total, keeping the counts: {baseline:.2f} s")
     for variant in variants:
@@ -84,9 +85,10 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path)
     parser.add_argument("--sets", nargs="+", default=["zheng2017_pbmc_facs"])
     parser.add_argument("--methods", nargs="+", default=list(VARIANTS), choices=list(VARIANTS))
+    parser.add_argument("--cells", type=int, default=100_000, help="how many to simulate, without --data")
     arguments = parser.parse_args()
     if arguments.data is None:
-        at_scale(arguments.methods)
+        at_scale(arguments.methods, arguments.cells)
     else:
         for name in arguments.sets:
             beside_r(arguments.data / f"{name}.h5ad", arguments.methods)

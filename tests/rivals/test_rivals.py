@@ -9,12 +9,16 @@ from hypothesis import strategies as st
 from scipy.stats import rankdata
 
 import sc_wrench as sw
+from sc_wrench._counts import Counts
 from sc_wrench._estimators import UnsuitableDataError, css
 from sc_wrench._estimators._order import median, order_statistics
+from sc_wrench._estimators._windows import window_medians
+from sc_wrench._estimators.pooling import POOL_SIZES
 
 FIXTURES = {path.stem: dict(np.load(path)) for path in sorted((Path(__file__).parent / "fixtures").glob("*.npz"))}
 SPECIAL = {
     "deseq_pseudocount": {"method": "deseq", "pseudocount": 1},
+    "pooling": {"method": "pooling", "find_clusters": False},
     "pooling_groups": {"method": "pooling", "groupby": "group"},
 }
 STREAMING = ["tmm", "deseq", "deseq_pseudocount", "poscounts", "css", "clr"]
@@ -164,9 +168,40 @@ def test_small_tables_without_zeros_work(method, shape):
     assert_proportional(factors(np.outer(scale, np.arange(1, shape[1] + 1)), method), scale)
 
 
-def test_pooling_refuses_small_groups_and_too_few_genes():
-    with pytest.raises(UnsuitableDataError, match=r"21 cells.*1 group \('rare'\)"):
-        factors(UMI["counts"], "pooling_groups", np.where(np.arange(150) < 20, "rare", "common"))
+def test_pooling_finds_clusters_that_serve_as_well_as_labels():
+    adata = sw.datasets.simulate(900, 1500, groups=3, changed=0.3, depth=3000)
+    errors = []
+    for arguments in ({}, {"groupby": "group"}, {"find_clusters": False}):
+        sw.pp.size_factors(adata, method="pooling", **arguments)
+        errors.append(np.log2(adata.obs["wrench_size_factor"] / adata.obs["true_size_factor"]).std())
+    assert errors[0] < 1.1 * errors[1] < 0.8 * errors[2]
+
+
+def test_pooling_merges_a_small_group_with_the_most_similar():
+    adata = sw.datasets.simulate(300, 800, groups=3, depth=3000)
+    labels = adata.obs["group"].to_numpy(str)
+    split = labels.copy()
+    split[np.flatnonzero(labels == "group_1")[:20]] = "rare"
+    split[np.flatnonzero(labels == "group_2")[:1]] = "single"
+    np.testing.assert_allclose(factors(adata.X, "pooling_groups", split), factors(adata.X, "pooling_groups", labels))
+    assert np.isfinite(factors(adata.X[:50], "pooling_groups", np.arange(50))).all()
+
+
+@given(st.integers(21, 130), st.integers(1, 150), st.integers(0, 2**16))
+def test_window_medians_agree_with_dense_sums(n_cells, n_genes, seed):
+    counts = np.random.default_rng(seed).poisson(0.3, (n_cells, n_genes)) + np.eye(1, n_genes)
+    shares, sizes = counts / counts.sum(axis=1, keepdims=True), POOL_SIZES[n_cells >= POOL_SIZES]
+    profile = shares.mean(axis=0)
+    used = np.flatnonzero(profile)
+    ratios = np.tile(shares[:, used] / profile[used], (2, 1))
+    expected = [[np.median(ratios[at : at + size].sum(axis=0)) for at in range(n_cells)] for size in sizes]
+    block = Counts(sp.csr_array(counts)).block(np.arange(n_cells))
+    np.testing.assert_allclose(window_medians(block, profile, used, sizes), expected, rtol=1e-10)
+
+
+def test_pooling_refuses_too_few_cells_or_genes():
+    with pytest.raises(UnsuitableDataError, match=r"21 cells.*there are 20"):
+        factors(UMI["counts"][:20], "pooling")
     with pytest.raises(UnsuitableDataError, match="Lower `min_mean`"):
         factors(UMI["counts"], "pooling", min_mean=1e4)
 

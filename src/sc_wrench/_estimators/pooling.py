@@ -10,39 +10,59 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._counts import detected_genes
-from .._jit import kernel
-from .._report import counted, some
+from .._labels import Groups
+from .._report import counted, info, some
 from .._threads import in_threads
+from . import robust
 from ._estimate import MIN_GENES, Estimate, UnsuitableDataError, require_genes
-from ._order import median, order_statistics
+from ._merge import merge_small
+from ._windows import STEP, mean_shares, window_medians
 
 if TYPE_CHECKING:
     from .._counts import Counts
-    from .._labels import Groups
 
-POOL_SIZES = np.arange(21, 102, 5)
+POOL_SIZES = np.arange(21, 102, STEP)
 MAX_CLUSTER = 3000
+SMALLEST_FOUND_CLUSTER = 100  # as in scran's quickCluster
 DEPTH_WEIGHT = 1e-6  # of the equations that tie each cell to its depth, and so make the solution unique
 DEPTH_OF_READ_COUNTS = 100_000
 
 
-def estimate(counts: Counts, groups: Groups, rng: np.random.Generator, *, min_mean: float | None = None) -> Estimate:
-    """Solve for the cells' factors within each group, then scale the groups to one another.
+def estimate(
+    counts: Counts,
+    groups: Groups,
+    rng: np.random.Generator,
+    *,
+    min_mean: float | None = None,
+    find_clusters: bool = True,
+) -> Estimate:
+    """Solve for the cells' factors within each cluster, then scale the clusters to one another.
 
     Genes whose mean count is below `min_mean` are left out: by default 0.1, or 1 at the depths of read counts.
+    Cells that are all in one group are clustered first, unless `find_clusters` is False.
     """
+    if find_clusters not in (True, False):
+        raise ValueError(f"`find_clusters` must be True or False; got {find_clusters!r}.")
     if min_mean is None:
         min_mean = 1.0 if np.median(counts.depth) >= DEPTH_OF_READ_COUNTS else 0.1
     elif not (isinstance(min_mean, Real) and 0 < min_mean < math.inf):
         raise ValueError(f"`min_mean` must be a positive number, or None to choose it; got {min_mean!r}.")
-    if (small := groups.sizes < POOL_SIZES[0]).any():
-        which = f"{counted(small.sum(), 'group')} ({some(groups.names[small])})" if len(groups) > 1 else "the data"
+    if counts.n_cells < POOL_SIZES[0]:
         raise UnsuitableDataError(
-            f"Method 'pooling' needs {POOL_SIZES[0]} cells for its smallest pool, and there are fewer in {which}. "
-            "Merge small groups, or use `method='robust'`."
+            f"Method 'pooling' needs {POOL_SIZES[0]} cells or samples for its smallest pool, and there are "
+            f"{counts.n_cells}. Use `method='robust'`."
         )
-    clusters, loaded = _clusters(groups), counts.load()
+    loaded = counts.load()
     require_genes(counts, detected_genes(loaded), "pooling")
+    if find_clusters and len(groups) == 1 and counts.n_cells >= 2 * SMALLEST_FOUND_CLUSTER:
+        found = robust.estimate(loaded, None, rng).found_groups or groups
+        codes = merge_small(loaded, found, SMALLEST_FOUND_CLUSTER)[found.codes]
+        info(f"    pooling within {counted(codes.max() + 1, 'cluster')}")
+    else:
+        codes = merge_small(loaded, groups, POOL_SIZES[0])[groups.codes]
+        if (small := groups.sizes < POOL_SIZES[0]).any():
+            info(f"    too few to pool, and merged with the most similar groups: {some(groups.names[small])}")
+    clusters = _clusters(Groups.numbered(codes))
     solve = partial(_deconvolve, loaded, counts.depth, min_mean)
     solved, profiles = zip(*in_threads(solve, clusters, counts.n_jobs), strict=True)
     reference = max(profiles, key=np.count_nonzero)
@@ -64,20 +84,15 @@ def _deconvolve(counts: Counts, depth: np.ndarray, min_mean: float, cells: np.nd
     by_depth = np.argsort(depth[cells], kind="stable")
     ring = np.concatenate([by_depth[::2], by_depth[1::2][::-1]])
     block = counts.block(cells[ring])
-    shares = block.to_scipy(counts.n_genes).astype(np.float64, copy=False)
-    profile = (block.depth.mean() / block.depth / len(cells)) @ shares
+    profile = mean_shares(block, counts.n_genes) * block.depth.mean()
     used = np.flatnonzero(profile >= min_mean)
     if len(used) < min(MIN_GENES, counts.n_genes):
         raise UnsuitableDataError(
             f"Method 'pooling' would rest on a handful of genes: {len(used)} reach a mean count of {min_mean:g} in the "
             f"group of {counts.name_cells(cells)}. Lower `min_mean`, or use `method='robust'`."
         )
-    kept = shares[:, used]
-    ratios = kept.data / profile[used][kept.indices] / np.repeat(block.depth, np.diff(kept.indptr))
     sizes = POOL_SIZES[np.less_equal(POOL_SIZES, len(cells))]
-    pooled = np.empty((len(sizes), len(cells)))
-    arrays = kept.indptr.astype(np.int64), kept.indices.astype(np.uint32), ratios
-    _pool_medians(*arrays, sizes, np.zeros((len(sizes), len(used))), np.empty(len(used)), pooled)
+    pooled = window_medians(block, profile, used, sizes)
     factors = np.empty(len(cells))
     factors[ring] = _solve_ring(pooled, sizes, 1 / profile[used].sum()) * block.depth
     return factors, profile
@@ -100,47 +115,3 @@ def _median_ratio(profile: np.ndarray, reference: np.ndarray, min_mean: float) -
         return math.nan
     with np.errstate(divide="ignore"):
         return float(np.median(profile[used] / reference[used]))
-
-
-@kernel
-def _pool_medians(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    ratios: np.ndarray,
-    sizes: np.ndarray,
-    pools: np.ndarray,
-    scratch: np.ndarray,
-    pooled: np.ndarray,
-) -> None:
-    """Slide a window of each size round the ring of rows, and take the median over genes of its sum."""
-    n_cells = len(indptr) - 1
-    for which in range(len(sizes)):
-        pool, latest = pools[which], 0.0
-        for start in range(1 - sizes[which], n_cells):
-            entering = (start + sizes[which] - 1) % n_cells
-            for k in range(np.uint64(indptr[entering]), np.uint64(indptr[entering + 1])):
-                pool[indices[k]] += ratios[k]
-            if start < 0:
-                continue
-            # One step swaps one cell of the pool, which seldom moves the median by half a cell's worth.
-            latest = pooled[which, start] = _median_near(pool, latest, 0.5 * latest / sizes[which], scratch)
-            for k in range(np.uint64(indptr[start]), np.uint64(indptr[start + 1])):
-                pool[indices[k]] -= ratios[k]
-
-
-@kernel
-def _median_near(values: np.ndarray, guess: float, reach: float, scratch: np.ndarray) -> float:
-    """Return the median, faster if it is within `reach` of the guess."""
-    size, rank = np.uint64(0), (len(values) - 1) // 2
-    low, high = guess - reach, guess + reach
-    for k in range(len(values)):
-        rank -= values[k] < low
-    for k in range(len(values)):
-        value = scratch[size] = values[k]
-        size += np.uint64((value >= low) & (value <= high))
-    if 0 <= rank < np.int64(size) - 1:
-        low, high = order_statistics(scratch[:size], rank)
-        return low if len(values) % 2 else (low + high) / 2
-    for k in range(len(values)):
-        scratch[k] = values[k]
-    return median(scratch)
