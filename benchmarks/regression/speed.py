@@ -71,7 +71,7 @@ def prepare(arguments):
             file = arguments.folder / f"{name}_{penalty}.npz"
             outcome = y if arguments.classes else y - y.mean()
             np.savez(file, B=B, y=outcome, alphas=exact.alphas, starts=starts[penalty], minimum=exact.objective)
-            for peer in peers_of[penalty]:
+            for peer in sorted({*peers_of[penalty]} - {*arguments.skip}):
                 if not (found := file.with_suffix(f".{peer}")).exists():
                     found.write_text(run_peer(arguments, peer, file))
 
@@ -84,7 +84,7 @@ def paths(arguments):
             with threadpool_limits(1):
                 seconds, path = best_time(ours)
             print(f"{name} {penalty}: {seconds * 1e3:.2f} ms, error {np.max(path.objective / minimum - 1):.0e}")
-            for peer in peers:
+            for peer in sorted({*peers} - {*arguments.skip}):
                 file = arguments.folder / f"{name}_{penalty}.npz"
                 result = json.loads(run_peer(arguments, peer, file, file.with_suffix(f".{peer}").read_text()))
                 theirs = result["seconds"]
@@ -169,5 +169,6 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path)
     parser.add_argument("--classes", action="store_true")
     parser.add_argument("--penalties", nargs="+", default=PENALTIES)
+    parser.add_argument("--skip", nargs="+", default=[], help="peers to leave out")
     arguments = parser.parse_args()
     tasks[arguments.task](arguments)

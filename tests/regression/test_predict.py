@@ -120,6 +120,12 @@ def test_swapped_arguments(fitted):
         sw.tl.predict(fitted, cohort())
 
 
+def test_what_is_left_of_two_fits_is_no_model(fitted):
+    both = ad.concat([fitted, fit(cohort(seed=1))], uns_merge="same", index_unique="-")
+    with pytest.raises(KeyError, match="no result"):
+        sw.tl.predict(cohort(), both)
+
+
 def test_names_that_mean_other_parts_are_pointed_out(fitted):
     new = cohort(6)
     new.var_names = new.var_names[::-1]

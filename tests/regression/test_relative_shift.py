@@ -9,6 +9,8 @@ from regression.problems import PENALTIES, closed, cohort
 from sklearn.metrics import log_loss, roc_auc_score
 
 import sc_wrench as sw
+from sc_wrench.regression._nested import _halves
+from sc_wrench.regression._samples import Outcome
 
 pytestmark = pytest.mark.filterwarnings("ignore:Out of fold")
 KEY, RANKS = "relative_shift", ["lineage", "family"]
@@ -135,6 +137,15 @@ def test_real_nodes_recur_in_resamples_and_noise_is_called_noise():
         assert any("No clear gain" in text for text in texts_of(sw.pl.relative_shift(adata, kind, show=False)))
 
 
+def test_halves_differ_and_keep_groups_whole_and_classes_even():
+    y, sites = Outcome(1.0 * (np.random.default_rng(0).random(60) < 0.3), np.array(["a", "b"])), np.arange(60) // 10
+    splits = [_halves(y, sites, seed) for seed in range(10)]
+    assert len({frozenset(map(tuple, split)) for split in splits}) > 3
+    assert all(sorted([*{*sites[one]}, *{*sites[other]}]) == list(range(6)) for one, other in splits)
+    one, other = _halves(y, None, 0)
+    assert abs(y.values[one].sum() - y.values[other].sum()) <= 1
+
+
 def test_a_newick_file_and_a_tree_are_the_same_as_ranks(tmp_path):
     file = tmp_path / "types.nwk"
     file.write_text("[&R] (platelet:1,(((memory_B,'naive $B$')0.9,('_Treg',CD4/8)T)95/100,x),(DC,(CD16,CD14))):0;\n")
@@ -214,6 +225,7 @@ def test_a_view_leaves_its_parent_alone():
             {"groups": "site"},
             "in one of the `groups`",
         ),
+        (lambda a: a.var.__setitem__("type_group", "x"), {"key_added": "type"}, "would be overwritten"),
         (None, {"power": 2}, "`power` must be"),
         (None, {"rule": "best"}, "`rule` must be"),
         (None, {"n_resamples": -1}, "`n_resamples` must be"),

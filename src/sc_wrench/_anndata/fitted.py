@@ -11,6 +11,7 @@ from .._labels import Groups, column, in_memory
 from ..regression._model import Model
 from ..regression._tree import Tree
 from . import record
+from .changes import Changes
 from .study import rank_table
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from .study import Study
 
 TOOL = "relative_shift"
+COLUMNS = {"obs": ("prediction", "fold", "unmatched"), "var": ("coef", "effect", "group", "share", "node")}
 
 
 class Fitted(NamedTuple):
@@ -73,31 +75,34 @@ def store(
     if classes is not None:
         entry["classes"] = classes
     folds = pd.Categorical.from_codes(_spread(adata, study.rows, tested.fold, -1), Groups.numbered(tested.fold).names)
-    record.make_actual(adata)
-    for name, values in summary.parts.items():
-        adata.var[f"{key}_{name}"] = values
-    adata.obs[f"{key}_prediction"] = _spread(adata, study.rows, summary.prediction, np.nan)
-    adata.obs[f"{key}_fold"] = folds
+    obs: dict[str, Any] = {"prediction": _spread(adata, study.rows, summary.prediction, np.nan), "fold": folds}
     if f"{key}_unmatched" in adata.obs.columns:
-        del adata.obs[f"{key}_unmatched"]
-    adata.uns[key] = entry
+        obs["unmatched"] = None
+    Changes(_prefixed(key, obs), _prefixed(key, summary.parts), {key: entry}).store(adata)
 
 
 def store_prediction(adata: AnnData, key: str, rows: Integers, prediction: Floats, unmatched: Floats) -> None:
     """Write what a model from elsewhere predicts for some rows."""
-    record.make_actual(adata)
-    for name, values in (("prediction", prediction), ("unmatched", unmatched)):
-        adata.obs[f"{key}_{name}"] = _spread(adata, rows, values, np.nan)
+    obs = {"prediction": _spread(adata, rows, prediction, np.nan), "unmatched": _spread(adata, rows, unmatched, np.nan)}
+    Changes(_prefixed(key, obs)).store(adata)
+
+
+def check_key(adata: AnnData, key: str) -> None:
+    """Refuse a key under which something of the user's would be overwritten. Our columns never come alone."""
+    record.check_key(adata, key, TOOL)
+    for axis, names in COLUMNS.items():
+        taken = [f"{key}_{name}" for name in names if f"{key}_{name}" in getattr(adata, axis).columns]
+        if len(taken) == 1 and key != TOOL and key not in adata.uns:
+            raise ValueError(f"`adata.{axis}[{taken[0]!r}]` would be overwritten. Choose another `key_added`.")
 
 
 def read(adata: AnnData, key: str) -> Fitted:
     """Read the result under `key`."""
     entry = adata.uns.get(key)
-    if record.tool_of(entry) != TOOL:
+    # Concatenating the samples of different fits leaves only what they agree on.
+    if record.tool_of(entry) != TOOL or not {"alpha", "intercept", "scores"} <= entry.keys():
         raise record.missing(key, TOOL)
-    ranks, classes = (
-        np.asarray(names).tolist() for names in (entry["params"].get("tree", []), entry.get("classes", []))
-    )
+    ranks, classes = record.texts(entry["params"].get("tree", ())), record.texts(entry.get("classes", ()))
     if "nodes" in entry:
         nodes, places = in_memory(entry["nodes"]), in_memory(entry["places"])["node"]
         tree = Tree(nodes["parent"].to_numpy(), nodes["name"].tolist())
@@ -127,6 +132,10 @@ def _in_place(adata: AnnData, parts: pd.Index) -> bool:
     """Tell whether `.var` still has the parts in their order, perhaps renamed."""
     names = adata.var_names
     return len(names) == len(parts) and (names.equals(parts) or not names.isin(parts).all())
+
+
+def _prefixed(key: str, columns: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"{key}_{name}": values for name, values in columns.items()}
 
 
 def _index(labels: Any) -> pd.Index:

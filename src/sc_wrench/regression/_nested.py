@@ -143,7 +143,13 @@ def _inner_folds(outer: Folds, k: int, outcome: Outcome, groups: Integers | None
 
 
 def _halves(outcome: Outcome, groups: Integers | None, seed: int) -> list[Integers]:
-    return [half for _, half in make_folds(2, outcome, groups, seed)]
+    """Deal the groups out in turn, class by class. scikit-learn would split a few alike for any seed."""
+    units = np.arange(len(outcome.values)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    order = np.random.default_rng(seed).permutation(units.max() + 1)
+    if outcome.classes is not None:
+        share = np.bincount(units, outcome.values) / np.bincount(units)
+        order = order[np.argsort((np.floor(share) + np.ceil(share))[order], kind="stable")]
+    return [np.flatnonzero(np.isin(units, order[start::2])) for start in (0, 1)]
 
 
 def _baseline(task: Task, folds: Folds) -> Floats:

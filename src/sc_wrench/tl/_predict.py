@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from .._anndata import fitted as stored
 from .._anndata import record
 from .._anndata.source import check_anndata
@@ -71,10 +69,10 @@ def predict(
     check_anndata(fitted)
     key_added = key if key_added is None else key_added
     result = stored.read(fitted, key)
-    record.check_key(adata, key_added, stored.TOOL)
+    stored.check_key(adata, key_added)
     model, has_ranks = result.model, all(rank in adata.var.columns for rank in result.ranks)
     nodes, is_matched = model.place(adata.var_names, rank_table(adata, result.ranks if has_ranks else []))
-    covariates = np.asarray(result.entry["params"].get("covariates", [])).tolist()
+    covariates = record.texts(result.entry["params"].get("covariates", ()))
     rows, samples = read_new_samples(adata, covariates, model.covariate_coef.index, layer)
     unmatched = samples.proportions @ ~is_matched
     if unmatched.any():

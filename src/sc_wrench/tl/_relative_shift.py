@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._anndata import fitted, record
+from .._anndata import fitted
 from .._anndata.source import check_anndata
 from .._anndata.study import read_hierarchy, read_study
 from .._labels import column_names
@@ -121,7 +121,7 @@ def relative_shift(
     from ..regression._summary import summarize
 
     check_anndata(adata)
-    record.check_key(adata, key_added, fitted.TOOL)
+    fitted.check_key(adata, key_added)
     check_n_jobs(n_jobs)
     check_rule(rule)
     powers, adjusted_for = powers_to_try(power), column_names(adata.obs, covariates, "covariates")
