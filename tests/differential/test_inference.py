@@ -173,3 +173,18 @@ def test_crohns_disease_against_the_measured_load(real_data):
         up = sw.get.differential(adata).query("adjusted_p_value < 0.1 and log2_fold_change > 0")["feature"]
         assert len(up) >= 3
         assert (absolute.loc["CD", up] < absolute.loc["Healthy", up]).mean() <= most
+
+
+def test_main_effects_on_rare_features_do_not_lean_toward_an_interaction():
+    male = np.arange(400) % 2
+    adata = study((200, 200), 500, changed=0.4, level=0.05, extra=1.4 * np.outer(male, np.arange(500) < 200))
+    adata.obs["male"] = male
+    table = results(adata, "~ male * condition", "male:condition[T.b]", size_factors="size").query("truth > 0")
+    assert abs((table["log2_fold_change"] / table["standard_error"]).mean()) < 0.8  # 3.8 without Tukey's term
+    assert called(table).sum() <= 2
+
+
+def test_a_diet_that_moves_most_taxa_leaves_the_normalization_open(real_data):
+    table = results(real_data("mouse_diet"), "~ diet", ("diet", "Western", "BK"), subject="mouseID")
+    assert table["normalization_error"].iloc[0] > 0.6
+    assert called(table)[["Prevotella:84", "Enterococcus:153"]].all()

@@ -48,13 +48,15 @@ def fit_changes(counts: np.ndarray, design: Design, log_size: np.ndarray, anchor
     response = np.divide(estimates, changes, out=slope.copy(), where=np.abs(changes) > 1e-9)
     # Effects that multiply do not add up where counts are low, which would pass for an interaction (Tukey 1949).
     fitted = model.fitted_under_null(logs)
-    estimates -= bend / slope**2 / 2 * (model.weights @ (fitted - fitted.mean(axis=0)) ** 2)
+    curvature = bend / slope**2 / 2 * (model.weights @ (fitted - fitted.mean(axis=0)) ** 2)
+    estimates -= curvature
 
     loadings, usual, variances, doubt = _split_scatter(model, logs)
     variances, pooled_freedom = moderate(variances, model.degrees_of_freedom - len(loadings), logs.mean(axis=0))
     freedom = 1 / (1 / pooled_freedom + doubt)
     # A shallow side that is all zeros shows no scatter, but has that of counting.
     variances = np.maximum(variances, counting_noise * (model.weights**2 @ np.exp(np.minimum(log_kept, 0))))
+    variances += (curvature / 2) ** 2  # it is exact only for very low and for high counts
     if not len(loadings):
         return Changes(estimates / response, np.sqrt(variances) / response, freedom, reads, 0.5)
     noise = np.sqrt(variances)
