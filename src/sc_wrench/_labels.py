@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
 MANY_VALUES = 100
+NO_LABEL = "no label"
 
 
 @dataclass(frozen=True)
@@ -85,11 +86,13 @@ def numbers(frame: Any, name: str, where: str = "obs") -> np.ndarray:
     return parsed.to_numpy(np.float64, na_value=np.nan)
 
 
-def read_groups(obs: Any, groupby: str | Sequence[str], argument: str = "groupby") -> Groups:
-    """Group the cells by one column of `obs`, or by the combinations of several."""
+def read_groups(
+    obs: Any, groupby: str | Sequence[str], argument: str = "groupby", *, allow_missing: bool = False
+) -> Groups:
+    """Group the cells by one column of `obs`, or by the combinations of several. Missing labels may form a group."""
     if not (names := column_names(obs, groupby, argument)):
         raise ValueError(f"`{argument}` is empty. Name a column of `adata.obs`.")
-    columns = [_categorical(column(obs, name)) for name in names]
+    columns = [_categorical(column(obs, name), allow_missing) for name in names]
     codes, labels = columns[0].codes.astype(np.int64), [str(label) for label in columns[0].categories]
     for extra in columns[1:]:
         width = len(extra.categories)
@@ -98,20 +101,33 @@ def read_groups(obs: Any, groupby: str | Sequence[str], argument: str = "groupby
     return Groups(codes, make_index_unique(pd.Index(labels, dtype=object)))
 
 
-def _categorical(labels: pd.Series) -> pd.Categorical:
+def position_of(names: pd.Index, label: object) -> int:
+    """Find a group by its label, or by a tuple of labels if it was formed from several columns."""
+    name = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+    if name not in names:
+        raise KeyError(f"There is no group {label!r}. The groups are {some(names, 20)}.")
+    return names.tolist().index(name)
+
+
+def _categorical(labels: pd.Series, allow_missing: bool) -> pd.Categorical:
     categorical = pd.Categorical(labels)
     missing = categorical.codes < 0
-    if missing.any():
+    if missing.any() and not allow_missing:
         raise ValueError(
             f"`obs[{labels.name!r}]` has no label for {counted(missing.sum(), 'cell')} "
             f"({some(labels.index[missing])}). Give them a label, such as 'unknown', or remove them."
         )
-    sizes = np.bincount(categorical.codes, minlength=len(categorical.categories))
-    if _looks_measured(labels, sizes):
+    sizes = np.bincount(categorical.codes[~missing], minlength=len(categorical.categories))
+    if _looks_measured(labels[~missing] if missing.any() else labels, sizes):
         raise ValueError(
-            f"`obs[{labels.name!r}]` looks continuous: it has {counted(len(sizes), 'distinct number')}. Bin it with "
-            "`pandas.qcut` or, if the numbers are labels, convert it with `.astype('category')`."
+            f"`obs[{labels.name!r}]` looks continuous: it has {counted(len(sizes), 'distinct number')}. Pass it to "
+            "`sw.pp.size_factors` as `covariates=`, bin it with `pandas.qcut` or, if the numbers are labels, convert "
+            "it with `.astype('category')`."
         )
+    if missing.any():
+        names = make_index_unique(pd.Index([*map(str, categorical.categories), NO_LABEL], dtype=object))
+        codes = np.where(missing, np.int64(len(sizes)), categorical.codes)
+        return pd.Categorical.from_codes(codes, names).remove_unused_categories()
     return categorical if sizes.all() else categorical.remove_unused_categories()
 
 

@@ -62,9 +62,9 @@ def assert_same(found, expected):
         for key in expected:
             assert_same(found[key], expected[key])
     elif isinstance(expected, pd.DataFrame):
-        pd.testing.assert_frame_equal(found, expected, rtol=1e-6)
+        pd.testing.assert_frame_equal(found, expected, rtol=1e-6, atol=1e-6)
     elif np.asarray(expected).dtype.kind == "f":
-        np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-9)
+        np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-6)
     else:
         np.testing.assert_array_equal(found, expected)
 

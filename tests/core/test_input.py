@@ -166,13 +166,16 @@ def test_several_columns_combine_without_collisions(adata):
 
 
 @pytest.mark.parametrize(
-    ("values", "message"),
-    [(["a"] * 87 + [None] * 3, "label.*3 cells"), (np.linspace(0, 1, 90), "label.*continuous.*90")],
+    ("values", "method", "message"),
+    [
+        (["a"] * 87 + [None] * 3, "w2", "label.*3 cells"),
+        (np.linspace(0, 1, 90), "robust", "label.*continuous.*90.*covariates="),
+    ],
 )
-def test_bad_labels_are_named(adata, values, message):
+def test_bad_labels_are_named(adata, values, method, message):
     adata.obs["label"] = values
     with pytest.raises(ValueError, match=message):
-        sw.pp.normalize(adata, "label")
+        sw.pp.normalize(adata, "label", method=method)
 
 
 @pytest.mark.parametrize(

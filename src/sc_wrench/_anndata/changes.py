@@ -53,6 +53,7 @@ class Changes:
             "run": run,
             "normalized": record.stored_moves(record.moves(earlier)),
             "groups": factors.per_group,
+            **factors.details,
         }
         inputs = {name for value in entry["params"].values() for name in np.ravel(value) if isinstance(name, str)}
         for axis, columns in (("obs", obs), ("var", var)):

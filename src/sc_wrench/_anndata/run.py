@@ -31,7 +31,7 @@ def run_method(
     """Check the method's options, read the labels and estimate."""
     method = method_named(name)
     options = method.options(options)
-    groups = None if groupby is None else read_groups(adata.obs, groupby)
+    groups = None if groupby is None else read_groups(adata.obs, groupby, allow_missing=method.name == "robust")
     if method.inputs is not None:
         options = resolve_name(method.inputs)(adata, counts, **options)
     return fit(counts, groups, method, options, np.random.default_rng(rng))

@@ -47,7 +47,7 @@ def label_columns(adata: AnnData, groupby: str | Sequence[str] | None, key: str,
 
 def groups_of(adata: AnnData, columns: Sequence[str]) -> Groups:
     """Group the cells by some columns of `obs`, or put them all together."""
-    return read_groups(adata.obs, columns) if columns else Groups.one(adata.n_obs)
+    return read_groups(adata.obs, columns, allow_missing=True) if columns else Groups.one(adata.n_obs)
 
 
 def judged_factors(

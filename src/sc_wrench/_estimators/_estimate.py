@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .._report import counted
 
@@ -24,6 +24,7 @@ class Estimate:
     per_group: dict[str, np.ndarray] = field(default_factory=dict)
     per_gene: dict[str, np.ndarray] = field(default_factory=dict)
     found_groups: Groups | None = None
+    details: dict[str, Any] = field(default_factory=dict)  # further entries of the stored record
 
 
 class UnsuitableDataError(ValueError):

@@ -35,6 +35,7 @@ class Factors:
     per_group: pd.DataFrame
     per_gene: dict[str, np.ndarray]
     found_groups: Groups | None
+    details: dict[str, Any]
 
 
 def fit(
@@ -70,7 +71,8 @@ def fit(
     for name, values in estimate.per_group.items():
         table[name] = pd.Series(values, index=estimated.names)
     centred = np.where(filled, counts.depth * composition / typical_depth, 1.0)
-    return Factors(counts.depth, composition, centred, typical_depth, table, estimate.per_gene, estimate.found_groups)
+    found = estimate.per_gene, estimate.found_groups, estimate.details
+    return Factors(counts.depth, composition, centred, typical_depth, table, *found)
 
 
 def _refuse_unreachable(counts: Counts, groups: Groups | None, method: Method) -> None:

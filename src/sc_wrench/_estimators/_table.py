@@ -48,7 +48,7 @@ class Method:
 METHODS = {
     method.name: method
     for method in (
-        Method("robust", "robust:estimate", self_sufficient=True),
+        Method("robust", "robust:estimate", self_sufficient=True, inputs="sc_wrench._anndata.covariates:inputs"),
         Method("w0", "published:w0", self_sufficient=True),
         Method("w1", "published:w1", self_sufficient=True),
         Method("w2", "published:w2", self_sufficient=True),

@@ -26,6 +26,7 @@ def normalize(
     adata: AnnData,
     groupby: str | Sequence[str] | None = None,
     *,
+    covariates: str | Sequence[str] | None = None,
     method: str = "robust",
     layer: str | None = None,
     mask_var: str | np.ndarray | None = None,
@@ -45,7 +46,7 @@ def normalize(
 
     Parameters
     ----------
-    adata, groupby, method, mask_var, allow_fractional, key_added, rng, n_jobs, copy, **options
+    adata, groupby, covariates, method, mask_var, allow_fractional, key_added, rng, n_jobs, copy, **options
         As in :func:`~sc_wrench.pp.size_factors`. Every gene is divided, whatever `mask_var` is.
     layer
         The layer that holds raw counts, if `X` does not. The result replaces it, and the counts move to
@@ -73,6 +74,7 @@ def normalize(
     """
     if target_sum is not None and not (isinstance(target_sum, Real) and 0 < target_sum < math.inf):
         raise ValueError(f"`target_sum` must be a positive number, or None; got {target_sum!r}.")
+    options |= {} if covariates is None else {"covariates": covariates}
     request = Request(groupby, method, layer, mask_var, allow_fractional, key_added, rng, n_jobs, options)
     adata, counts = request.open(adata, copy=copy)
     destination = choose(adata, request.source, out_layer)

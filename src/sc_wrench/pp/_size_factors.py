@@ -29,6 +29,7 @@ def size_factors(
     adata: AnnData,
     groupby: str | Sequence[str] | None = None,
     *,
+    covariates: str | Sequence[str] | None = None,
     method: str = "robust",
     layer: str | None = None,
     mask_var: str | np.ndarray | None = None,
@@ -49,7 +50,10 @@ def size_factors(
         Cells or samples × genes or taxa: dense, CSR or CSC; in memory, backed or on Dask.
     groupby
         One or several columns of `obs` with labels such as cell types or conditions. Without it the default method
-        finds groups itself.
+        finds groups itself. Only the default method admits missing labels.
+    covariates
+        One or several numeric columns of `obs`, such as age, dose or pseudotime, along which the default method
+        corrects composition. The slopes are stored in `uns["wrench"]["covariates"]`.
     method
         `"robust"`, this project's estimator; the published `"w0"` to `"w3"`, `"variance_median"`, `"hurdle_median"`
         and `"hurdle_matching"`; `"spike_in"`; or the rivals `"total"`, `"tmm"`, `"deseq"`, `"poscounts"`, `"css"`,
@@ -86,6 +90,7 @@ def size_factors(
     >>> adata.uns["wrench"]["groups"].columns.tolist()
     ['n_cells', 'composition_factor', 'standard_error', 'unchanged_share']
     """
+    options |= {} if covariates is None else {"covariates": covariates}
     request = Request(groupby, method, layer, mask_var, allow_fractional, key_added, rng, n_jobs, options)
     adata, counts = request.open(adata, copy=copy)
     factors = request.estimate(adata, counts)

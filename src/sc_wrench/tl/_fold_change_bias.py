@@ -14,7 +14,8 @@ from .._diagnostics.factors import DEFAULT, groups_of, label_columns
 from .._diagnostics.results import Result
 from .._diagnostics.trend import NORMAL_QUANTILE
 from .._estimators import fit, method_named
-from .._labels import Groups
+from .._estimators.robust import between
+from .._labels import Groups, position_of
 from .._report import some
 
 if TYPE_CHECKING:
@@ -93,15 +94,13 @@ def fold_change_bias(
     if not totals.all():
         raise ValueError(f"Group {some(pair.names[totals == 0])} has no count in the genes used. Choose another.")
     method = method_named(DEFAULT)
-    factors = fit(counts, pair, method, method.options({}), np.random.default_rng(rng))
+    factors = fit(counts, pair, method, {}, np.random.default_rng(rng))
 
     # Fold changes of pooled counts differ between any two normalizations by one constant, whatever the gene.
     composition = np.bincount(pair.codes, factors.size * (factors.depth > 0)) / totals
     shift = float(np.log2(composition[1] / composition[0]))
-    margin = float(NORMAL_QUANTILE * factors.per_group["standard_error"].to_numpy().sum() / np.log(2))
+    margin = float(NORMAL_QUANTILE * between(factors.details["errors"], 0, 1) / np.log(2))
     unchanged_share = float(factors.per_group["unchanged_share"].mean())
-    if np.isnan(unchanged_share):  # no gene could be compared, so the standard errors are the prior's
-        margin = np.inf
     shares = np.where(sums.all(axis=0), sums / totals[:, None], np.nan)
     apparent = np.log2(shares[1] / shares[0])
     genes = {name: np.full(adata.n_vars, np.nan) for name in GENE_COLUMNS}
@@ -138,11 +137,7 @@ def _pair(groups: Groups, group: Any, reference: Any) -> tuple[np.ndarray, Group
 
 
 def _position(groups: Groups, label: Any) -> int | None:
-    if label is None:
-        return None
-    if str(label) not in groups.names:
-        raise KeyError(f"There is no group {label!r}. The groups are {some(groups.names, 20)}.")
-    return groups.names.tolist().index(str(label))
+    return None if label is None else position_of(groups.names, label)
 
 
 def _reading(interval: Mapping[str, float], pair: Groups) -> str:

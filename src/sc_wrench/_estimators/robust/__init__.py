@@ -1,5 +1,6 @@
-"""The default estimator: Wrench's two levels, fitted from the counts' own variances. See docs/robust.md."""
+"""The default estimator. The numbers of the equations are those of docs/robust.md."""
 
+from ._errors import between
 from ._estimate import estimate
 
-__all__ = ["estimate"]
+__all__ = ["between", "estimate"]

@@ -1,7 +1,4 @@
-"""The steady depth: a cell's total with the genes that swing muted, by one set of weights for all cells.
-
-It needs no set of unchanged genes and no border between groups, so it is where the estimate rests when they fail.
-"""
+"""The steady depth: a cell's total with the genes that swing muted. Everything else corrects it."""
 
 from __future__ import annotations
 
@@ -9,48 +6,44 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..._jit import kernel
-from ._linear import weighted_total
+from ._constants import MUTING, N_GENES, PRIOR_CELLS
+from ._sums import moments, weighted_total
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from ..._counts import Block
 
-    from ._profiles import Profile
-
-STEADY_READS = 300.0  # the weights are those of least variance in a cell of this depth
-LEAST_WEIGHT = 0.02  # of a gene known to have changed; keeps the factor of any cell with a count positive
 ROUNDS = 3
 
 
 class Steady(NamedTuple):
-    """The genes' weights, and each group's log steady depth for a unit of its own size factor."""
+    """Each gene's weight and its mean share of the steady depth, and each cell's steady depth."""
 
     weights: np.ndarray
-    log_depth: np.ndarray
+    shares: np.ndarray
+    size: np.ndarray
 
 
-def steady_depth(profiles: Sequence[Profile], dispersions: Sequence[np.ndarray], stable: np.ndarray) -> Steady:
-    """Alternate between weights and depths: beside a gene that swings, every other gene's share swings too."""
-    frequency = np.array([len(profile.size) for profile in profiles], float)
-    frequency /= frequency.sum()
-    totals = np.array([profile.total for profile in profiles])
-    depth = np.array([profile.counts.sum(dtype=np.float64) for profile in profiles]) / totals
+def steady_depth(block: Block, n_genes: int, cell_weight: np.ndarray) -> Steady:
+    """Alternate between weights and depths, since beside a gene that swings every other gene's share does (2)."""
+    size = block.depth
+    level = np.exp(cell_weight @ np.log(size))
     for _ in range(ROUNDS):
-        moments = np.zeros((2, len(stable)))
-        for profile, dispersion, share, scale in zip(profiles, dispersions, frequency, totals * depth, strict=True):
-            _add_group(profile.counts, dispersion, share, 1 / scale, moments)
-        mean, square = moments
-        muting = 1 + STEADY_READS * np.maximum(square / (mean + 1e-30) - mean, 0)
-        weights = ((LEAST_WEIGHT + (1 - LEAST_WEIGHT) * stable) / muting).astype(np.float32)
-        depth = np.array([weighted_total(weights, profile.counts) for profile in profiles]) / totals
-        depth /= np.exp(frequency @ np.log(depth))
-    return Steady(weights, np.log(depth))
+        shares, squares = moments(block, n_genes, size, cell_weight)
+        dispersion = moderated(np.maximum(squares / (shares**2 + 1e-300) - 1, 0), shares, cell_weight)
+        weights = 1 / (1 + MUTING * np.sqrt(level) * shares * dispersion)
+        size = weighted_total(block, weights)
+        scale = level / np.exp(cell_weight @ np.log(size))
+        weights, size = weights * scale, size * scale
+    return Steady(weights, shares, size)
 
 
-@kernel
-def _add_group(counts: np.ndarray, dispersion: np.ndarray, frequency: float, scale: float, moments: np.ndarray) -> None:
-    """Add to the mean of each gene's share, and to that of its square, over the cells."""
-    for gene in range(len(counts)):
-        share = counts[gene] * scale
-        moments[0, gene] += frequency * share
-        moments[1, gene] += frequency * share * share * (1 + dispersion[gene])
+def moderated(dispersion: np.ndarray, shares: np.ndarray, cell_weight: np.ndarray, own: float = 1) -> np.ndarray:
+    """Draw each gene's dispersion toward the median of the abundant genes, the more so the fewer the cells."""
+    typical = np.median(dispersion[abundant(shares, min(N_GENES // 4, int(np.count_nonzero(shares)) // 2 + 1))])
+    return typical + (dispersion - typical) * own / (1 + PRIOR_CELLS * (cell_weight @ cell_weight))
+
+
+def abundant(shares: np.ndarray, number: int) -> np.ndarray:
+    """Mark about so many genes with the largest shares. Ties are kept together, so that order does not matter."""
+    least = np.partition(shares, -number)[-number] if number < len(shares) else 0
+    return shares > least * (1 - 1e-9)

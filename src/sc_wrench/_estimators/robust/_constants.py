@@ -1,0 +1,22 @@
+"""Every number that was chosen rather than derived. docs/robust.md gives each its equation."""
+
+SAMPLE_CELLS = 16384
+ENOUGH_READS = 2**24
+CELLS_PER_GROUP = 24
+FULL_READS = 1000
+MUTING = 12
+PRIOR_CELLS = 4
+CAP = 10, 3, 0.02
+N_GENES = 2000
+ABOVE_NOISE = 1.8
+LEAST_GAIN = 0.03
+WELL_COUNTED = 128
+RESOLUTION = 0.005
+SPIKE = 3, 0.2
+INDEPENDENT_GENES = 64
+USUAL_SHIFT = 0.2
+CHANGES = 0.6, 1.3, 2.2
+CHANGED_SHARES = 0.02, 0.15, 0.4
+PARTNERS = 3
+CHANCE = 0.07
+LEFT_OVER = 0.1

@@ -1,0 +1,75 @@
+"""What labels and covariates add: shifts that the counts alone did not show."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+
+from ._constants import LEFT_OVER
+from ._offsets import Comparison, group_offsets
+from ._pools import Pools, sides
+from ._sample import cell_weights
+from ._shift import find_shifts
+from ._sums import share_table
+
+if TYPE_CHECKING:
+    from ..._labels import Groups
+    from ._model import Fit, Placed
+    from ._sample import Sample
+
+
+def compare_groups(fit: Fit, sample: Sample, size: np.ndarray, placed: Placed, groups: Groups) -> Comparison:
+    """Find the offsets of labelled groups from their sampled cells."""
+    present, codes = np.unique(groups.codes[sample.cells], return_inverse=True)
+    weight = cell_weights(sample.block.depth)
+    means = sp.csr_array((weight / np.bincount(codes, weight)[codes], (codes, np.arange(len(codes)))))
+    # Two mixtures of the same kinds of cells differ by the genes of each kind, which would pass for unchanged ones.
+    enrichment = means @ placed.membership / fit.model.kinds.frequencies
+    weight /= np.einsum("jk,jk->j", placed.membership, np.minimum(enrichment, 2)[codes]) + LEFT_OVER
+    pools = _pool(fit, sample, size, codes, weight / np.bincount(codes, weight)[codes])
+    place = np.full(len(groups), -1)
+    place[present] = np.arange(len(present))
+    return group_offsets(pools, means @ placed.scores, fit.axes).take(place)
+
+
+def contrasts(values: np.ndarray, groups: Groups, filled: np.ndarray) -> np.ndarray:
+    """Return the part of each covariate that is its own: apart from the others and, where it can be, from the labels.
+
+    The columns are scaled so that `contrasts.T @ y` gives the slopes of `y` along the covariates.
+    """
+    centred = (values - values[filled].mean(axis=0)) * filled[:, None]
+    n_filled = np.maximum(np.bincount(groups.codes, filled), 1)
+    means = np.column_stack([np.bincount(groups.codes, column) / n_filled for column in centred.T])
+    own = centred - (1 - LEFT_OVER) * means[groups.codes] * filled[:, None]
+    return np.linalg.solve(own.T @ centred, own.T).T
+
+
+def compare_along(
+    fit: Fit, sample: Sample, size: np.ndarray, values: np.ndarray, directions: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Compare the cells that are high in each covariate with those that are low. Return the slopes and variances."""
+    weight = cell_weights(sample.block.depth) * (np.arange(len(sample.cells)) < sample.n_common)
+    weights = sides(directions[sample.cells], weight / weight.sum())
+    above, below = np.arange(weights.shape[1]).reshape(2, -1)
+    one_pool = np.zeros(len(weight), np.int64)
+    parts = [_pool(fit, sample, size, one_pool, np.ascontiguousarray(side)) for side in weights.T]
+    shifts = find_shifts(Pools(*map(np.concatenate, zip(*parts, strict=True))), above, below, fit.axes.dispersion)
+    per_shift = np.linalg.pinv((weights[:, above] - weights[:, below]).T @ values[sample.cells])
+    return per_shift @ shifts.mean, np.square(per_shift) @ shifts.variance
+
+
+def link_groups(comparison: Comparison) -> np.ndarray:
+    """Label the sets of groups that genes join, with 0 for the largest and for groups without counts."""
+    detects = sp.csr_array(comparison.detects)
+    sets = connected_components(sp.block_array([[None, detects], [detects.T, None]]))[1][: detects.shape[0]]
+    counted = comparison.detects.any(axis=1)
+    return np.where(counted & (sets != np.bincount(sets, counted).argmax()), sets + 1, 0)
+
+
+def _pool(fit: Fit, sample: Sample, size: np.ndarray, codes: np.ndarray, weight: np.ndarray) -> Pools:
+    scale = weight / size[sample.cells]
+    shares = share_table(sample.block, fit.genes, fit.model.caps, codes, scale)
+    return Pools(shares, np.bincount(codes, weight * scale) + 1e-30, np.bincount(codes, weight**2))

@@ -1,0 +1,72 @@
+"""Which cells the model is fitted to, and how much each of them counts."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from ..._counts import filled_cells
+from ._constants import CELLS_PER_GROUP, ENOUGH_READS, FULL_READS, SAMPLE_CELLS
+
+if TYPE_CHECKING:
+    from ..._counts import Block, Counts
+    from ..._labels import Groups
+
+
+class Sample(NamedTuple):
+    """The positions and the counts of some cells, none empty. The first `n_common` were drawn regardless of labels."""
+
+    cells: np.ndarray
+    block: Block
+    n_common: int
+
+    @property
+    def common(self) -> Block:
+        """The counts that the model is fitted to."""
+        return self.block._replace(
+            indptr=self.block.indptr[: self.n_common + 1], depth=self.block.depth[: self.n_common]
+        )
+
+
+def cell_weights(depth: np.ndarray) -> np.ndarray:
+    """Count a shallow cell for less than a deep one, and a barcode of ambient reads for next to nothing (1)."""
+    shallow = np.square(depth).sum() / max(depth.sum(), 1e-300) / 3 + 1e-300
+    ambient = 1 / (1 / shallow + 1 / FULL_READS)
+    return depth / (depth + shallow) * (1 - 1 / (1 + (depth / ambient) ** 4))
+
+
+def read_sample(counts: Counts, groups: Groups | None, rng: np.random.Generator) -> Sample:
+    """Draw cells by position alone, so that every storage gives the same. Mostly empty ones call for a second read."""
+    lottery = rng.random(counts.n_cells)
+    for_groups = np.zeros(counts.n_cells, bool)
+    for members in [] if groups is None else groups.members():
+        for_groups[members[_lowest(lottery[members], max(SAMPLE_CELLS // 4 // len(groups or ()), CELLS_PER_GROUP))]] = (
+            True
+        )
+
+    def load(n_cells: float) -> tuple[np.ndarray, Counts]:
+        cells = np.flatnonzero(for_groups | _lowest(lottery, n_cells))
+        return cells, counts.take(cells).load()
+
+    cells, loaded = load(SAMPLE_CELLS)
+    depth = loaded.take(_lowest(lottery[cells], SAMPLE_CELLS / 3)).depth
+    weight = cell_weights(depth)
+    needed = np.clip(ENOUGH_READS * weight.sum() / max(weight @ depth, 1e-300), SAMPLE_CELLS / 3, SAMPLE_CELLS)
+    n_drawn = needed * max(len(weight) / 3 / max(weight.sum(), 1), 1)
+    if min(n_drawn, counts.n_cells) > SAMPLE_CELLS:
+        cells, loaded = load(n_drawn)
+    common = _lowest(lottery[cells], n_drawn)
+    wanted = np.flatnonzero(common | for_groups[cells])
+    drawn = loaded.take(wanted)
+    filled = wanted[filled_cells(drawn)]
+    # If the cells with counts were all drawn for their labels, they must serve for the model too.
+    weight = cell_weights(drawn.depth[drawn.depth > 0]) * (common[filled] | ~common[filled].any())
+    common = _lowest(-weight / (lottery[cells[filled]] + 1e-300), needed) & (weight > 0)
+    kept = np.concatenate([filled[common], filled[~common & for_groups[cells[filled]]]])
+    return Sample(cells[kept], loaded.block(kept), int(common.sum()))
+
+
+def _lowest(values: np.ndarray, number: float) -> np.ndarray:
+    at = min(int(number), len(values)) - 1
+    return values <= np.partition(values, at)[at]
