@@ -211,10 +211,21 @@ def test_pooling_refuses_groups_that_share_no_genes():
         factors(np.kron(np.eye(2), UMI["counts"]), "pooling_groups", np.repeat([0, 1], 150))
 
 
-def test_pooling_refuses_negative_factors():
+def test_pooling_replaces_a_rare_negative_factor():
     counts = UMI["counts"].copy()
     counts[::10] = 0
     counts[::10, :10] = 150
+    with pytest.warns(UserWarning, match="no positive factor") as caught:
+        composition = factors(counts, "pooling") / counts.sum(axis=1)
+    named = int(str(caught[0].message).split("('")[1].split("'")[0])
+    assert composition.min() > 0
+    assert composition[named] == pytest.approx(np.median(composition), rel=0.05)
+
+
+def test_pooling_refuses_many_negative_factors():
+    counts = UMI["counts"].copy()
+    counts[::4] = 0
+    counts[::4, :10] = 150
     with pytest.raises(UnsuitableDataError, match="no positive factor"):
         factors(counts, "pooling")
 

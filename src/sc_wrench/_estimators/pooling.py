@@ -11,7 +11,7 @@ import numpy as np
 
 from .._counts import detected_genes
 from .._labels import Groups
-from .._report import counted, info, some
+from .._report import counted, info, some, warn
 from .._threads import in_threads
 from . import robust
 from ._estimate import MIN_GENES, Estimate, UnsuitableDataError, require_genes
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 POOL_SIZES = np.arange(21, 102, STEP)
 MAX_CLUSTER = 3000
 SMALLEST_FOUND_CLUSTER = 100  # as in scran's quickCluster
+MOST_LOST = 0.01  # if more of the cells get no positive factor, the others' are not to be trusted either
 DEPTH_WEIGHT = 1e-6  # of the equations that tie each cell to its depth, and so make the solution unique
 DEPTH_OF_READ_COUNTS = 100_000
 
@@ -69,6 +70,13 @@ def estimate(
     size = np.empty(counts.n_cells)
     for cells, factors, profile in zip(clusters, solved, profiles, strict=True):
         size[cells] = factors * _median_ratio(profile, reference, min_mean)
+    if 0 < (lost := size <= 0).mean() <= MOST_LOST:
+        warn(
+            f"Method 'pooling' finds no positive factor for {counted(lost.sum(), 'cell')} ({counts.name_cells(lost)}). "
+            "They get the median composition factor of their cluster. Such cells are often of poor quality."
+        )
+        for cells in clusters:
+            size[cells[lost[cells]]] = counts.depth[cells[lost[cells]]] * np.median(size[cells] / counts.depth[cells])
     return Estimate(size)
 
 
