@@ -1,4 +1,4 @@
-"""Measure the diagnostics: speed of the tools and plots, coverage of the fold-change interval, and real results."""
+"""Measure the diagnostics: their speed, their agreement with simulated truth and with thinning, and real results."""
 
 import argparse
 import io
@@ -9,6 +9,9 @@ from pathlib import Path
 import anndata as ad
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
+import scanpy as sc
+import scipy.sparse as sp
 from common import baseline_seconds, large_input, seconds, shell
 
 import sc_wrench as sw
@@ -69,6 +72,57 @@ def coverage(arguments):
         )
 
 
+def thin(adata, kept, rng):
+    """Keep a share of each cell's reads."""
+    counts = sp.csr_matrix(adata.X, copy=True)
+    counts.data = rng.binomial(counts.data.astype(int), np.repeat(kept, np.diff(counts.indptr))).astype(np.float32)
+    return ad.AnnData(counts, obs=adata.obs.copy(), var=adata.var[[]])
+
+
+def half_thinned(path, cell_type, rng):
+    """Cells of one type, dealt to eight samples, of which four keep half their reads."""
+    adata = ad.read_h5ad(path)
+    adata = adata[adata.obs["cell_type"] == cell_type].copy()
+    sample = rng.permutation(adata.n_obs) % 8
+    adata.obs = pd.DataFrame({"sample": sample, "reads": np.where(sample < 4, "half", "all")}, index=adata.obs_names)
+    adata = thin(adata, np.where(sample < 4, 0.5, 1), rng)
+    sc.pp.filter_genes(adata, min_cells=1)
+    return adata
+
+
+def called(adata, target_sum):
+    """What scanpy's tests find after `normalize` and `log1p`, and what `pseudocount_bias` expects."""
+    adata = sw.pp.normalize(adata, "reads", target_sum=target_sum, copy=True)
+    sw.tl.pseudocount_bias(adata, 1, groupby="reads", group="half")
+    sc.pp.log1p(adata)
+    expected = adata.uns["wrench_pseudocount_bias"]["log1p"]["targets"]
+    genes = adata.varm["wrench_pseudocount_bias"].query("mean_count > 0.1")
+    row = {"difference": genes["difference"].mean(), "expected": genes["false_difference"].mean()}
+    row |= expected.loc["current", ["n_shifted", "n_false_t", "n_false_wilcoxon"]].to_dict()
+    for test in ("t-test", "wilcoxon"):
+        sc.tl.rank_genes_groups(adata, "reads", groups=["half"], reference="all", method=test)
+        row[test] = (sc.get.rank_genes_groups_df(adata, "half")["pvals_adj"] < 0.05).sum()
+    return row | {"smaller": expected["target_sum"]["smaller"]}
+
+
+def thinning(arguments):
+    """Check the bias of log1p, and each remedy, on real cells that differ in depth alone. Means of five thinnings."""
+    for name, cell_type in (("zheng2017_pbmc_facs", "T cell"), ("baron2016_mouse1", "beta")):
+        runs = []
+        for rng in map(np.random.default_rng, range(5)):
+            adata = half_thinned(arguments.data / f"{name}.h5ad", cell_type, rng)
+            rows = {"target_sum=1e4": called(adata, 1e4), "default": called(adata, None)}
+            rows["smaller"] = called(adata, rows["default"]["smaller"])
+            sw.pp.size_factors(adata, "reads")
+            size = np.log(adata.obs["wrench_size_factor"]).groupby(adata.obs["reads"]).transform("mean")
+            totals = (adata.obs["wrench_depth"] * np.exp(size.min() - size)).round().to_numpy(int)
+            rows["downsampled"] = called(sc.pp.downsample_counts(adata, totals, copy=True), 1e4)
+            sw.tl.differential(adata, "~ reads", ("reads", "half", "all"), sample="sample")
+            rows["differential"] = {"t-test": (sw.get.differential(adata)["adjusted_p_value"] < 0.05).sum()}
+            runs.append(pd.DataFrame(rows).T)
+        print(name, adata.shape, pd.concat(runs).groupby(level=0, sort=False).mean().round(3).to_string(), sep="\n")
+
+
 def real(arguments):
     """Print the readings for public data, and draw the figures of docs/diagnostics.md."""
 
@@ -79,12 +133,16 @@ def real(arguments):
         print(name, result.get("reading", ""), result.get("methods", ""), sep="\n")
         return adata
 
-    def draw(plot, adata, **options):
+    def draw(plot, adata, name=None, **options):
         getattr(sw.pl, plot)(adata, show=False, **options)
-        plt.savefig(arguments.figures / f"{plot}.webp", dpi=110, pil_kwargs={"quality": 85})
+        plt.savefig(arguments.figures / f"{name or plot}.webp", dpi=110, pil_kwargs={"quality": 85})
         plt.close()
 
     draw("pseudocount_bias", diagnose("mouse_diet", "pseudocount_bias"))
+    halved = half_thinned(arguments.data / "zheng2017_pbmc_facs.h5ad", "T cell", np.random.default_rng(0))
+    sw.tl.pseudocount_bias(halved, groupby="reads", target_sum=1e4)
+    draw("pseudocount_bias", halved, "log1p_bias")
+    draw("fold_change_bias", diagnose("kang2018_muscat", "fold_change_bias", "group", by="cell_type"), "shifts")
     draw("spike_in_trend", diagnose("cellbench_rnamix_celseq2", "spike_in_trend", "mix"))
     diagnose("cimseq_sorted_multiplets_reads", "spike_in_trend", "plate")
     ocean = diagnose("tara_oceans", "compare_methods", "layer_code")
@@ -100,16 +158,16 @@ def real(arguments):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (tools, plots, coverage, real)}
+    parts = {part.__name__: part for part in (tools, plots, coverage, thinning, real)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--data", type=Path, help="the folder of real data, for `real`")
+    parser.add_argument("--data", type=Path, help="the folder of real data, for `thinning` and `real`")
     parser.add_argument("--figures", type=Path, default=Path(__file__).parents[1] / "docs/_static/diagnostics")
     parser.add_argument("--large", type=Path, help="the 100,000-cell input as an h5ad file, to spare simulating it")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--simulations", type=int, default=50)
     arguments = parser.parse_args()
-    if arguments.part == "real" and arguments.data is None:
-        parser.error("`real` needs --data")
+    if arguments.part in ("thinning", "real") and arguments.data is None:
+        parser.error(f"`{arguments.part}` needs --data")
     plt.switch_backend("Agg")
     parts[arguments.part](arguments)

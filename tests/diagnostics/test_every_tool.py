@@ -47,14 +47,17 @@ def test_before_and_after_normalize_and_log1p(adata, tool):
 @pytest.mark.parametrize("storage", ["dense", "csc", "dask", "backed", "lazy"])
 def test_storages(adata, tool, storage, tmp_path):
     sw.pp.size_factors(adata, "group")
-    expected = run(tool, adata.copy())
+    arguments = {"groupby": "group"}
+    expected = run(tool, adata.copy(), **arguments)
+    if storage in ("dask", "backed", "lazy"):
+        expected = expected.drop(columns=list(expected.filter(like="pooling")))
     if storage in ("backed", "lazy"):
         adata.write_h5ad(path := tmp_path / "a.h5ad")
         adata = ad.read_h5ad(path, backed="r") if storage == "backed" else ad.experimental.read_lazy(path)
     else:
         forms = {"dense": adata.X.toarray(), "csc": adata.X.tocsc()}
         adata.X = forms.get(storage, da.from_array(adata.X, chunks=(100, -1), asarray=False))
-    assert_same(run(tool, adata), expected)
+    assert_same(run(tool, adata, **arguments), expected)
     if storage in ("backed", "lazy"):
         assert len(drawn(tool, adata))
 
@@ -92,7 +95,7 @@ def test_tools_follow_subsetting_and_reordering(adata, tool):
     shuffled = subset.copy()[np.arange(subset.n_obs)[::-1], np.arange(subset.n_vars)[::-1]].copy()
     with pytest.warns(UserWarning, match="view"):
         table = run(tool, subset)
-    steady = [name for name in table if not name.startswith(("tmm", "robust", "log2_fold_change"))]
+    steady = [name for name in table if not name.startswith(("tmm", "robust", "pooling", "log2_fold_change"))]
     assert_same(run(tool, shuffled).loc[table.index, steady], table[steady])
     assert f"wrench_{tool}" not in adata.uns
 
@@ -125,6 +128,15 @@ def test_logged_values_are_refused(adata, tool):
     with pytest.raises(ValueError, match="not raw counts"):
         run(tool, adata)
     assert list(adata.uns) == ["log1p"]
+
+
+@pytest.mark.parametrize("plot", [*TOOLS, "size_factors", "agreement"])
+def test_plots_read_no_counts(adata, plot, monkeypatch):
+    sw.pp.size_factors(adata, "group")
+    for tool in TOOLS:
+        run(tool, adata)
+    monkeypatch.delattr("sc_wrench._counts.Counts._run")
+    assert len(drawn(plot, adata))
 
 
 def test_tools_import_no_plotting():

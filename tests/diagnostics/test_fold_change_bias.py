@@ -1,6 +1,7 @@
+import dask.array as da
 import numpy as np
 import pytest
-from anndata import AnnData
+from anndata import AnnData, read_h5ad
 
 import sc_wrench as sw
 
@@ -67,11 +68,14 @@ def test_the_largest_groups_are_the_default(adata, arguments, pair):
     [
         ("group", {"group": "T cell"}, "no group 'T cell'"),
         ("group", {"group": "group_1", "reference": "group_1"}, "two different groups"),
-        ("same", {}, "in one group"),
+        ("same", {}, "only one group"),
+        ("group", {"by": "group"}, "as `groupby`"),
+        ("group", {"by": "again"}, "No level of `by`"),
+        ("group", {"by": "typo"}, "not a column"),
     ],
 )
 def test_bad_groups(adata, groupby, arguments, message):
-    adata.obs["same"] = "a"
+    adata.obs["same"], adata.obs["again"] = "a", adata.obs["group"]
     with pytest.raises((KeyError, ValueError), match=message):
         sw.tl.fold_change_bias(adata, groupby, **arguments)
 
@@ -83,6 +87,63 @@ def test_groups_that_share_no_genes_get_no_interval():
         sw.tl.fold_change_bias(adata, "side")
     assert (adata.uns[KEY]["low"], adata.uns[KEY]["high"]) == (-np.inf, np.inf)
     assert "too few genes" in adata.uns[KEY]["reading"]
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_each_level_has_the_shift_that_it_has_alone(adata, lazy, tmp_path):
+    adata.obs["type"] = np.repeat(["CD4/8", "_$x^$"], 120)
+    adata.obs.loc[adata.obs_names[adata.obs["group"] == "group_0"][:9], "type"] = "one-sided"
+    pair = {"group": "group_1", "reference": "group_0"}
+    alone = {name: adata[adata.obs["type"] == name].copy() for name in ("CD4/8", "_$x^$")}
+    counts = adata.X
+    sw.tl.fold_change_bias(adata, "group")
+    adata.X = da.from_array(counts, chunks=(50, -1), asarray=False) if lazy else counts
+    sw.tl.fold_change_bias(adata, "group", by="type", **pair)
+    table = adata.uns[KEY]["by"]
+    for name, part in alone.items():
+        sw.tl.fold_change_bias(part, "group", **pair)
+        np.testing.assert_allclose(table.loc[name], [part.uns[KEY][column] for column in table], rtol=1e-5)
+    assert table.loc["one-sided", ["n_reference", "n_group"]].tolist() == [9, 0]
+    assert "cannot be compared in 'one-sided'" in adata.uns[KEY]["reading"]
+    assert KEY not in adata.varm
+    adata.X = counts
+    adata.write_h5ad(tmp_path / "a.h5ad")
+    ax = sw.pl.fold_change_bias(read_h5ad(tmp_path / "a.h5ad"), show=False)
+    ax.figure.draw_without_rendering()
+    ends = [segment[:, 0] for lines in ax.collections[::2] for segment in lines.get_segments()]
+    np.testing.assert_allclose(np.sort(ends, axis=0), np.sort(table[["low", "high"]].dropna(), axis=0))
+
+
+def test_a_tuple_names_a_group_of_several_columns(adata):
+    adata.obs["day"] = np.random.default_rng(0).choice([1, 2], adata.n_obs)
+    sw.tl.fold_change_bias(adata, ["group", "day"], group=("group_2", 1), reference=("group_2", 2))
+    assert adata.uns[KEY]["n_group"] == len(adata.obs.query("group == 'group_2' and day == 1"))
+
+
+def test_unequal_depth_is_mentioned(adata):
+    assert "as deep" not in sw.tl.fold_change_bias(adata, "group", copy=True).uns[KEY]["reading"]
+    adata.X = adata.X.toarray()
+    rows = (adata.obs["group"] == "group_1").to_numpy()
+    adata.X[rows] = np.random.default_rng(0).binomial(adata.X[rows].astype(int), 0.3)
+    sw.tl.fold_change_bias(adata, "group")
+    assert adata.uns[KEY]["depth_ratio"] == pytest.approx(0.3, rel=0.2)
+    assert "as deep" in adata.uns[KEY]["reading"]
+
+
+def test_no_shift_is_stated_where_every_gene_changes():
+    adata = sw.datasets.simulate(400, 300, groups=2, changed=1, up=0.5, log2_fold_change=2, log2_fold_change_sd=2)
+    adata.obs["type"] = np.repeat(["a", "b"], 200)
+    for by in ("type", None):
+        sw.tl.fold_change_bias(adata, "group", by=by)
+        assert adata.uns[KEY]["reading"].startswith("No set of features stands out")
+
+
+def test_the_genes_named_change_sign():
+    adata = sw.datasets.simulate(400, 500, groups=2)
+    sw.tl.fold_change_bias(adata, "group")
+    named = adata.varm[KEY].loc[[text.get_text() for text in sw.pl.fold_change_bias(adata, show=False).texts]]
+    assert len(named) == 8
+    assert (named["log2_fold_change"] * named["log2_fold_change_total"] < 0).all()
 
 
 def test_the_worked_example_of_theorem_1_3():

@@ -6,6 +6,8 @@ import pytest
 from matplotlib.colors import to_hex
 
 import sc_wrench as sw
+from sc_wrench._counts import Counts
+from sc_wrench._diagnostics.samples import log_ratios
 from sc_wrench.pl._points import MOST_POINTS, cloud
 
 PANELS = {
@@ -54,28 +56,43 @@ def test_labels_render_and_axes_can_be_given(diagnosed, plot, monkeypatch):
     assert shown
 
 
-def test_groups_get_their_medians_and_scanpys_colours(diagnosed):
+def test_groups_get_their_intervals_and_scanpys_colours(diagnosed):
     adata = diagnosed.copy()
     adata.uns["group_colors"] = ["#ff0000", "#00ff00"]
+    adata.obs["n_genes_by_counts"] = detected = (adata.layers["counts"].toarray() > 0).sum(axis=1)
     by_group, by_depth, by_detection = sw.pl.size_factors(adata, show=False)
-    medians = adata.obs.groupby("group", observed=True)["wrench_composition_factor"].median()
     names = {tick.get_position()[1]: tick.get_text().replace("\\$", "$") for tick in by_group.get_yticklabels()}
-    for median, row in by_group.collections[-1].get_offsets():
-        assert median == pytest.approx(medians[names[row]])
+    for (low, row), (high, _) in by_group.collections[1].get_segments():
+        factor, error = adata.uns["wrench"]["groups"].loc[names[row], ["composition_factor", "standard_error"]]
+        assert np.log([low, high]) == pytest.approx(np.log(factor) + np.array([-1.96, 1.96]) * error, abs=1e-4)
     colors = dict(zip(adata.obs["wrench_composition_factor"], adata.obs["group"].cat.codes, strict=True))
     points = by_depth.collections[0]
     for (_, factor), color in zip(points.get_offsets(), points.get_facecolors(), strict=True):
         assert to_hex(color) == adata.uns["group_colors"][colors[factor]]
-    detected = 100 * (adata.layers["counts"][:, :300].toarray() > 0).mean(axis=1)
     np.testing.assert_allclose(np.sort(by_detection.collections[0].get_offsets()[:, 0].data), np.sort(detected))
 
 
-def test_factors_plot_after_gene_selection_and_without_counts(diagnosed):
-    adata = diagnosed[:, :50].copy()
-    adata.var["highly_variable"] = True
-    assert "50 genes" in sw.pl.size_factors(adata, show=False)[2].get_xlabel()
-    del adata.layers["counts"]
-    assert "cannot be shown" in sw.pl.size_factors(adata, show=False)[2].texts[0].get_text()
+def test_groups_that_were_not_estimated_get_no_interval(diagnosed):
+    adata = diagnosed.copy()
+    adata.obs["other"] = adata.obs["group"].to_numpy()[np.random.default_rng(0).permutation(adata.n_obs)]
+    assert "no interval" in sw.pl.size_factors(adata, "other", show=False)[0].get_title("right")
+
+
+def test_few_samples_are_named_with_their_log_ratios():
+    adata = sw.datasets.simulate(6, 500, groups=2, depth=100_000)
+    sw.pp.size_factors(adata, "group")
+    logs = np.log2(adata.X.toarray().clip(0.5) / adata.obs[["wrench_size_factor"]].to_numpy())
+    logs = logs[:, np.median(adata.X.toarray(), axis=0) >= 10]
+    adata.uns["wrench"]["log_ratios"] = log_ratios(
+        Counts(adata.X), adata.obs["wrench_size_factor"].to_numpy(), adata.obs_names
+    )
+    factor = adata.obs["wrench_composition_factor"]
+    for expected in (np.median(logs - np.median(logs, axis=0), axis=1), np.log2(factor / factor.median())):
+        panel = sw.pl.size_factors(adata[::-1], show=False)[2]
+        names = {tick.get_position()[1]: tick.get_text() for tick in panel.get_yticklabels()}
+        drawn = {names[row]: value for value, row in panel.collections[-1].get_offsets()}
+        assert drawn == pytest.approx(dict(zip(adata.obs_names, expected, strict=True)), abs=1e-6)
+        adata.uns["wrench"].pop("log_ratios", None)
 
 
 @pytest.mark.parametrize("n_groups", [18, 60, 200])

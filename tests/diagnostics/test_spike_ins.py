@@ -91,7 +91,7 @@ def test_cells_with_no_or_few_spike_ins_are_named(adata):
         spike_in_factors(adata, spike_ins="spikes")
     with pytest.warns(UserWarning, match=r"fewer than 10 .* \('cell_1'\)"):
         spike_in_factors(adata[1:].copy(), spike_ins="spikes")
-    with pytest.warns(UserWarning, match=r"no spike-in count in 1 cell \('cell_0'\)"):
+    with pytest.warns(UserWarning, match=r"no spike-in count in 1 of the libraries \('cell_0'\)"):
         sw.tl.spike_in_trend(adata, spike_ins="spikes")
     assert adata.uns[KEY]["overall"]["n_cells"] == adata.n_obs - 1
 

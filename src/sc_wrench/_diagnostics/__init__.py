@@ -1,1 +1,1 @@
-"""What the diagnostics in `tl` and their plots in `pl` share: numerics, and how results are kept."""
+"""The statistics and readings behind the diagnostics of `tl`. Knows nothing of AnnData."""

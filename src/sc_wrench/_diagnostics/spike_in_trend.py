@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from .._geometric import centred
 from .._labels import Groups
 from .trend import lines
 
@@ -15,6 +16,12 @@ if TYPE_CHECKING:
 
 NEAR = 0.25  # a slope this close to 0 or -1 is read as that
 WIDEST_INTERVAL = 1.0  # one that is wider cannot tell these two apart
+
+
+def shares(totals: np.ndarray, amounts: np.ndarray, depth: np.ndarray, size: np.ndarray) -> dict[str, Any]:
+    """List each cell's share of spike-ins, at equal amounts, beside its size factor over the same depth."""
+    share = np.where(totals > 0, totals / amounts / depth, np.nan)
+    return {"depth": depth, "spike_in_counts": totals, "spike_in_share": share, "factor": centred(size / depth)}
 
 
 def trends(cells: pd.DataFrame, groups: Groups) -> pd.DataFrame:
@@ -38,10 +45,10 @@ def overall(cells: pd.DataFrame) -> dict[str, float]:
 def reading(fit: Mapping[str, float], method: str) -> str:
     """Say in plain words what the overall fit means."""
     if not np.isfinite(fit["high"]):
-        return "Too few cells of different depths have spike-in counts for a trend to be measured."
+        return "Too few libraries of different depths have spike-in counts for a trend to be measured."
     return (
         f"The slope of the spike-in share on depth is {fit['slope']:z.2f} (95% interval {fit['low']:z.2f} to "
-        f"{fit['high']:z.2f}), against {fit['factor_slope']:z.2f} for method {method!r}. {_meaning(fit)} Cell by cell, "
+        f"{fit['high']:z.2f}), against {fit['factor_slope']:z.2f} for method {method!r}. {_meaning(fit)} One by one, "
         f"the two kinds of factor differ {fit['disagreement']:.2f}-fold (one standard deviation); noise in counting "
         f"the spike-ins alone would give {fit['counting_noise']:.2f}-fold."
     )
@@ -62,5 +69,5 @@ def _meaning(fit: Mapping[str, float]) -> str:
     extent = "fall" if slope < -1 - NEAR else extent
     return (
         f"Spike-in counts {extent} with depth, so dividing by them leaves {left} of the depth differences in the data. "
-        "That is right only if deeper cells truly held more material."
+        "That is right only if deeper libraries came from more material."
     )

@@ -59,3 +59,8 @@ def lines(x: np.ndarray, y: np.ndarray, groups: Groups) -> pd.DataFrame:
         margin = stdtrit(n_cells - 2, (1 + CONFIDENCE) / 2) * np.sqrt(total((influence * left_out) ** 2))
     fits = {"slope": slopes, "low": slopes - margin, "high": slopes + margin}
     return pd.DataFrame({"n_cells": n_cells, **fits}, index=groups.names)
+
+
+def limit_of_agreement(x: np.ndarray, y: np.ndarray) -> float:
+    """Find how far from their mean 95% of the differences lie, if they are normal (Bland and Altman 1986)."""
+    return NORMAL_QUANTILE * float((y - x).std(ddof=1))

@@ -72,8 +72,8 @@ def estimate(
         size[cells] = factors * _median_ratio(profile, reference, min_mean)
     if 0 < (lost := size <= 0).mean() <= MOST_LOST:
         warn(
-            f"Method 'pooling' finds no positive factor for {counted(lost.sum(), 'cell')} ({counts.name_cells(lost)}). "
-            "They get the median composition factor of their cluster. Such cells are often of poor quality."
+            f"Method 'pooling' finds no positive factor for {counted(int(lost.sum()), 'cell')} "
+            f"({counts.name_cells(lost)}). They get the median composition factor of their cluster."
         )
         for cells in clusters:
             size[cells[lost[cells]]] = counts.depth[cells[lost[cells]]] * np.median(size[cells] / counts.depth[cells])

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from .._anndata.results import Result
 from .._anndata.source import check_anndata
-from .._diagnostics.results import Result
-from .._diagnostics.trend import NORMAL_QUANTILE, correlation
+from .._diagnostics.trend import correlation, limit_of_agreement
 from .._geometric import centred
 from .._labels import numbers
-from .._report import counted, some, warn
+from .._report import some, warn
 from ._axes import GREY, INK, SMALL, baseline, label, log_scale, note, shortened, signed, span
 from ._canvas import PALETTE, finish, wrapped_panels
 from ._points import cloud
@@ -79,7 +79,7 @@ def agreement(
     against, reference, compared = _choose(adata, methods, against, factor, key)
     pairs = {name: _paired(1 / reference if invert else reference, y, against, name) for name, y in compared.items()}
     limits = span(*(side for pair in pairs.values() for side in pair))
-    margins = {name: np.exp(NORMAL_QUANTILE * np.log(y / x).std(ddof=1)) for name, (x, y) in pairs.items()}
+    margins = {name: np.exp(limit_of_agreement(np.log(x), np.log(y))) for name, (x, y) in pairs.items()}
     ratio_limits = span(*(y / x for x, y in pairs.values()), max(margins.values()), 1 / max(margins.values()))
     against = f"1 / {shortened(against)}" if invert else shortened(against)
 
@@ -144,7 +144,7 @@ def _measured(adata: AnnData, name: str) -> np.ndarray:
     values = numbers(adata.obs, name)
     if (unusable := (values <= 0) | np.isinf(values)).any():
         warn(
-            f"`obs[{name!r}]` is not a positive number in {counted(int(unusable.sum()), 'cell')} "
+            f"`obs[{name!r}]` is not a positive number in {unusable.sum():,} of its rows "
             f"({some(adata.obs_names[unusable])}), which a logarithmic scale leaves out."
         )
     return np.where(unusable, np.nan, values)
@@ -153,5 +153,5 @@ def _measured(adata: AnnData, name: str) -> np.ndarray:
 def _paired(x: np.ndarray, y: np.ndarray, *names: str) -> tuple[np.ndarray, np.ndarray]:
     both = np.isfinite(x + y)
     if both.sum() < FEWEST_CELLS:
-        raise ValueError(f"Fewer than {FEWEST_CELLS} cells have a positive value in both of {some(names)}.")
+        raise ValueError(f"Fewer than {FEWEST_CELLS} cells or samples have a positive value in both of {some(names)}.")
     return centred(x[both]), centred(y[both])

@@ -90,7 +90,7 @@ def _round_ticks(low: float, high: float) -> ticker.Locator:
         ticks = np.outer(decades, ladder).ravel()
         if np.sum((low <= ticks) & (ticks <= high)) >= FEWEST_TICKS:
             return ticker.FixedLocator(ticks[(low <= ticks) & (ticks <= high)].tolist(), nbins=7)
-    return ticker.MaxNLocator(5, steps=(1, 2, 5, 10))
+    return ticker.MaxNLocator(6, steps=(1, 2, 2.5, 5, 10))
 
 
 def _plain(value: float) -> str:

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 
-from .._diagnostics.results import Result
+from .._anndata.results import Result
+from .._diagnostics.fold_changes import is_clear
 from ._axes import INK, NORMAL, SMALL, caption, label, log_scale, shortened, signed, span
-from ._canvas import PALETTE, finish, panels
+from ._canvas import PALETTE, finish, literal, panels
 from ._points import cloud
+from ._shifts import draw_shifts
 
 if TYPE_CHECKING:
+    import pandas as pd
     from anndata import AnnData
     from matplotlib.axes import Axes
 
 GENES, CORRECTED, REVERSED = "#7d8791", PALETTE[0], PALETTE[1]
 TAIL = 0.02
+NAMED = 8
 FEWEST_COUNTS = 10  # with fewer, a gene's fold change is counting noise
 
 
@@ -28,7 +32,8 @@ def fold_change_bias(
     """Plot each gene's fold change against its abundance, with the level that each normalization calls unchanged.
 
     Unchanged genes form the band that narrows to the right. Genes between the two baselines seem to go one way after
-    total-count normalization, and go the other way once it is corrected. See :doc:`/diagnostics`.
+    total-count normalization, and go the other way once it is corrected; the main ones are named. After
+    `by=`, a forest plot shows the shift in each level instead. See :doc:`/diagnostics`.
 
     Parameters
     ----------
@@ -52,8 +57,11 @@ def fold_change_bias(
     >>> sw.tl.fold_change_bias(adata, "group")
     >>> ax = sw.pl.fold_change_bias(adata, show=False)
     """
-    summary, genes = Result("fold_change_bias", key, "var").read(adata, needs="log2_fold_change")
-    genes = genes.dropna()
+    result = Result("fold_change_bias", key, "var")
+    if "by" in result.summary(adata):
+        return finish(draw_shifts(result.summary(adata), ax), show)
+    summary, genes = result.read(adata, needs="log2_fold_change")
+    genes = genes.set_axis(adata.var_names).dropna()
     genes = genes[genes["counts"] >= min(FEWEST_COUNTS, genes["counts"].median())]
     abundance, change = genes["counts_per_million"].to_numpy(), genes["log2_fold_change_total"].to_numpy()
     shift, low, high = (float(summary[name]) for name in ("shift", "low", "high"))
@@ -77,7 +85,8 @@ def fold_change_bias(
         cloud(panel, abundance, np.where(beyond, edge, np.nan), GENES, marker)
     panel.set_ylim(bottom - 0.04 * (top - bottom), top + 0.2 * (top - bottom))  # room for the legend
     panel.axhspan(max(low, bottom), min(high, top), color=CORRECTED, alpha=0.15, linewidth=0, zorder=0.5)
-    corrected = f"Unchanged, corrected: {signed(shift)} ({signed(low)} to {signed(high)})"
+    verdict = "corrected" if is_clear(summary) else "best guess"
+    corrected = f"Unchanged, {verdict}: {signed(shift)} ({signed(low)} to {signed(high)})"
     keys = [
         panel.axhline(0, color=INK, linewidth=1.1, linestyle=(0, (4, 3)), label="Unchanged by total counts: 0"),
         panel.axhline(shift, color=CORRECTED, linewidth=1.6, label=corrected),
@@ -88,16 +97,35 @@ def fold_change_bias(
             marker="o",
             ms=4,
             ls="",
-            label=f"Opposite signs: {reversed_.sum():,} of {len(genes):,} genes",
+            label=f"Opposite signs: {reversed_.sum():,} of {len(genes):,}",
         ),
     ]
     panel.legend(handles=keys, loc="upper right", frameon=False, fontsize=SMALL, borderaxespad=0.2)
+    _name(panel, genes[reversed_])
     right = panel.secondary_yaxis("right", functions=(lambda y: np.subtract(y, shift), lambda y: np.add(y, shift)))
-    right.set_ylabel("log2 fold change, corrected", fontsize=NORMAL, color=CORRECTED)
+    right.set_ylabel(f"log2 fold change, {verdict}", fontsize=NORMAL, color=CORRECTED)
     right.tick_params(labelsize=SMALL, length=3, colors=CORRECTED)
     if ax is None:
         caption(panel, summary["reading"])
     return finish(panel, show)
+
+
+def _name(ax: Axes, genes: pd.DataFrame) -> None:
+    """List the genes that change sign most surely in the lower right corner, where an MA plot has few points."""
+    clearance = np.minimum(genes["log2_fold_change_total"].abs(), genes["log2_fold_change"].abs())
+    main = genes.iloc[np.argsort(-(clearance * np.sqrt(genes["counts"])).to_numpy(), kind="stable")[:NAMED]]
+    main = main.sort_values("counts_per_million", ascending=False)
+    line = {"arrowstyle": "-", "color": REVERSED, "linewidth": 0.5, "shrinkA": 1, "shrinkB": 1, "relpos": (0.5, 1)}
+    for at, (name, x, y) in enumerate(main[["counts_per_million", "log2_fold_change_total"]].itertuples()):
+        text = literal(shortened(str(name), 22))
+        style: dict[str, Any] = {
+            "textcoords": "axes fraction",
+            "rotation": 90,
+            "ha": "center",
+            "va": "bottom",
+            "fontsize": SMALL - 1,
+        }
+        ax.annotate(text, (x, y), (0.97 - 0.03 * at, 0.015), arrowprops=line, **style)
 
 
 def _side(name: str, n_cells: int) -> str:

@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import to_rgba_array
 
-from .._labels import column
-from ._axes import SMALL, shortened
+from .._labels import Groups, column
+from ._axes import INK, SMALL, shortened
 from ._canvas import PALETTE, literal, panels
+from ._points import cloud
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -27,10 +28,13 @@ ROW_INCHES = 0.135
 DISTINCT_COLORS = PALETTE[:6]  # black is kept for lines, and yellow points vanish on white
 
 
-def with_group_rows(ax: Sequence[Axes] | None, n_rows: int, caption_inches: float = 0) -> list[Axes]:
-    """Return a panel for rows of groups and two for cells. Many rows get the height of both of these."""
-    if ax is not None or n_rows <= MOST_ROWS_BESIDE:
-        return panels(ax, 1, 3, (3.7, 3.3 + caption_inches))
+def with_group_rows(ax: Sequence[Axes] | None, n_rows: int, caption_inches: float = 0, beside: int = 0) -> list[Axes]:
+    """Return a panel for rows of groups and two for cells. Many rows get the height of both of these.
+
+    The last panel needs room for rows too if some are `beside` those of the groups.
+    """
+    if ax is not None or n_rows <= MOST_ROWS_BESIDE or beside:
+        return panels(ax, 1, 3, (4.2 if beside else 3.7, max(3.3, 0.9 + ROW_INCHES * beside) + caption_inches))
     height = max(6.0, 0.9 + ROW_INCHES * min(n_rows, MOST_LABELS)) + caption_inches
     _, axes = plt.subplot_mosaic("AB;AC", figsize=(9.5, height), layout="constrained")
     return [axes[name] for name in "ABC"]
@@ -62,3 +66,16 @@ def group_colors(adata: AnnData, groupby: Sequence[str], names: pd.Index, rows: 
     if len(names) <= len(DISTINCT_COLORS):
         return to_rgba_array(DISTINCT_COLORS[: len(names)])
     return mpl.colormaps["viridis"](0.9 * rows / (len(rows) - 1))
+
+
+def strips(ax: Axes, values: np.ndarray, groups: Groups, rows: np.ndarray, colors: np.ndarray) -> None:
+    """Scatter each group's values along its row."""
+    label_rows(ax, groups.names, rows)
+    jitter = np.random.default_rng(0).triangular(-0.36, 0, 0.36, len(values)) * (groups.sizes > 1)[groups.codes]
+    cloud(ax, values, rows[groups.codes] + jitter, colors, codes=groups.codes)
+
+
+def mark_rows(ax: Axes, values: np.ndarray, rows: np.ndarray) -> None:
+    """Mark one value in each row, on top of all else."""
+    size = np.interp(len(rows), (10, 60, 300), (26, 12, 2))
+    ax.scatter(values, rows, s=size, color="white", edgecolors=INK, linewidths=1, zorder=3)

@@ -1,27 +1,33 @@
-"""Composition factors by group, and against depth and detection rate."""
+"""Composition factors by group, with their intervals, and against depth."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
-from .._anndata.genes import only_variable_genes
+from .._anndata.judged import groups_of, label_columns
 from .._anndata.safety import Stored, stored_factors
-from .._anndata.source import check_anndata, recorded_counts
-from .._counts import detected_genes
-from .._diagnostics.factors import groups_of, label_columns
-from .._diagnostics.trend import correlation
-from ._axes import DEPTH_LABEL, FACTOR_LABEL, INK, baseline, excuse, label, log_scale, note, signed, span
+from .._anndata.source import check_anndata
+from .._diagnostics.cells import geometric_means
+from .._diagnostics.samples import FEW_SAMPLES
+from .._diagnostics.trend import NORMAL_QUANTILE, correlation
+from .._labels import in_memory, numbers
+from ._axes import DEPTH_LABEL, FACTOR_LABEL, INK, baseline, label, log_scale, note, signed, span
 from ._canvas import finish
-from ._groups import group_colors, label_rows, rows_by, with_group_rows
-from ._points import cloud, sample
+from ._groups import group_colors, label_rows, mark_rows, rows_by, strips, with_group_rows
+from ._points import cloud
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from anndata import AnnData
     from matplotlib.axes import Axes
+
+    from .._labels import Groups
+
+DETECTED = "n_genes_by_counts", "n_genes", "nFeature_RNA"  # as scanpy and Seurat name it
 
 
 def size_factors(
@@ -32,17 +38,19 @@ def size_factors(
     ax: Sequence[Axes] | None = None,
     show: bool | None = None,
 ) -> list[Axes] | None:
-    """Plot composition factors by group, against depth and against detection rate.
+    """Plot composition factors by group, with 95% intervals, and against depth.
 
-    Groups that lie apart in the first panel are those between which total-count normalization is biased: the ratio of
-    their factors is the false fold change of every gene. See :doc:`/diagnostics`.
+    Where a group's interval excludes 1, total-count normalization is biased for it against the rest. The third panel
+    names up to 36 samples and shows their log ratios to the median sample. Of more, it shows the factors against
+    `obs["n_genes_by_counts"]` or, without such a column, size factors against depth. See :doc:`/diagnostics`.
 
     Parameters
     ----------
     adata
         An AnnData after :func:`~sc_wrench.pp.size_factors` or :func:`~sc_wrench.pp.normalize`.
     groupby
-        One or several columns of `obs`. By default the groups that the factors were estimated with.
+        One or several columns of `obs`. By default the groups that the factors were estimated with, which alone have
+        intervals, and only from the default method.
     key
         The `key_added` of the factors.
     ax
@@ -59,45 +67,55 @@ def size_factors(
     >>> import sc_wrench as sw
     >>> adata = sw.datasets.simulate(600)
     >>> sw.pp.size_factors(adata, "group")
-    >>> by_group, by_depth, by_detection = sw.pl.size_factors(adata, show=False)
+    >>> axes = sw.pl.size_factors(adata, show=False)
     """
     check_anndata(adata)
     stored = stored_factors(adata, key)
     cells = np.flatnonzero(stored.depth > 0)
     if not len(cells):
-        raise ValueError("Every cell is empty, so there is no factor to plot. Check the filters applied to the cells.")
+        raise ValueError("Every cell or sample is empty, so there is no factor to plot. Check the filters applied.")
     depth, factor = stored.depth[cells], stored.composition[cells]
-    drawn = np.sort(sample(len(cells)))
-    detection = _percent_detected(adata, stored, cells[drawn])
     columns = label_columns(adata, groupby, key)
     groups = groups_of(adata, columns).take(cells)
-    low, median, high = np.array([np.quantile(factor[members], (0.25, 0.5, 0.75)) for members in groups.members()]).T
-    rows = rows_by(median)
+    intervals = _intervals(stored, groups) if columns == label_columns(adata, None, key) else None
+    means = geometric_means(factor, groups) if intervals is None else intervals[1]
+    rows = rows_by(means)
     colors = group_colors(adata, columns, groups.names, rows)
-    limits = span(factor, 1)
+    limits = span(factor, 1, means if intervals is None else intervals.clip(means.min() / 4, means.max() * 4))
 
-    axes = by_group, by_depth, by_detection = with_group_rows(ax, len(groups))
+    few = len(cells) <= FEW_SAMPLES
+    axes = by_group, by_depth, third = with_group_rows(ax, len(groups), beside=len(cells) if few else 0)
     label(by_group, FACTOR_LABEL, title="By group")
-    note(by_group, "median, quartiles")
+    note(by_group, "mean; no interval" if intervals is None else "mean, 95% interval")
     log_scale(by_group, "x", limits)
-    label_rows(by_group, groups.names, rows)
     baseline(by_group, 1, "x")
-    jitter = np.random.default_rng(0).triangular(-0.36, 0, 0.36, len(cells)) * (groups.sizes > 1)[groups.codes]
-    cloud(by_group, factor, rows[groups.codes] + jitter, colors, codes=groups.codes)
-    by_group.hlines(rows, low, high, color=INK, linewidth=1.6)
-    size = np.interp(len(groups), (10, 60, 300), (26, 12, 2))
-    by_group.scatter(median, rows, s=size, color="white", edgecolors=INK, linewidths=1, zorder=3)
+    strips(by_group, factor, groups, rows, colors)
+    if intervals is not None:
+        by_group.hlines(rows, *intervals[::2].clip(*limits), color=INK, linewidth=1.6)
+    mark_rows(by_group, means, rows)
 
     label(by_depth, DEPTH_LABEL, FACTOR_LABEL, "By depth")
     _against(by_depth, depth, factor, limits, colors, groups.codes)
-
-    if detection is None:
-        excuse(by_detection, "The detection rate cannot be shown: this AnnData no longer holds the raw counts.")
+    if few:
+        _samples(third, stored, cells, pd.Index(adata.obs_names[cells]), rows[groups.codes], colors[groups.codes])
+    elif name := next((name for name in DETECTED if name in adata.obs.columns), None):
+        detected = numbers(adata.obs, name)[cells]
+        label(third, f"Features detected ({name})", FACTOR_LABEL, "By detection")
+        _against(third, np.where(detected > 0, detected, np.nan), factor, limits, colors, groups.codes)
     else:
-        percent, n_genes = detection
-        label(by_detection, f"Detection rate (% of {n_genes:,} genes)", FACTOR_LABEL, "By detection rate")
-        _against(by_detection, percent, factor[drawn], limits, colors, groups.codes[drawn])
+        label(third, DEPTH_LABEL, "Size factor (fold)", "Size factors")
+        _against(third, depth, stored.size[cells], span(stored.size[cells]), colors, groups.codes)
     return finish(axes, show)
+
+
+def _intervals(stored: Stored, groups: Groups) -> np.ndarray | None:
+    """Look up the groups' lower ends, factors and upper ends."""
+    table = in_memory(stored.record["groups"])
+    if "standard_error" not in table or not groups.names.isin(table.index).all():
+        return None
+    factor, error = table.loc[groups.names, ["composition_factor", "standard_error"]].to_numpy().T
+    margin = np.exp(NORMAL_QUANTILE * error)
+    return np.array([factor / margin, factor, factor * margin])
 
 
 def _against(
@@ -110,13 +128,22 @@ def _against(
     note(ax, f"r = {signed(correlation(np.log(x), np.log(factor)))}")
 
 
-def _percent_detected(adata: AnnData, stored: Stored, cells: np.ndarray) -> tuple[np.ndarray, int] | None:
-    """Count among the genes that are left, even if only the highly variable ones are: nothing is estimated here."""
-    mask_var = "highly_variable" if only_variable_genes(adata) else None
-    try:
-        counts = recorded_counts(adata, None, stored.key, mask_var=mask_var).take(cells)
-        rate = detected_genes(counts) / counts.n_genes
-    except ValueError:
-        return None
-    stored.verify(counts)
-    return np.where(rate > 0, 100 * rate, np.nan), counts.n_genes
+def _samples(
+    ax: Axes, stored: Stored, cells: np.ndarray, names: pd.Index, group_rows: np.ndarray, colors: np.ndarray
+) -> None:
+    """Draw the genes' log ratios where they were stored, and otherwise the factors' own."""
+    rows = rows_by(-group_rows)
+    table = in_memory(stored.record.get("log_ratios", pd.DataFrame()))
+    if names.isin(table.index).all():
+        low, lower, middle, upper, high = table.loc[names].to_numpy().T
+        label(ax, "Normalized counts over the median sample's (log2)", title="By sample")
+        note(ax, "middle 50% and 90%")
+        ax.hlines(rows, low, high, color=colors, linewidth=1)
+        ax.hlines(rows, lower, upper, color=colors, linewidth=5)
+    else:
+        middle = np.log2(stored.composition[cells] / np.median(stored.composition[cells]))
+        label(ax, "Composition factor over the median sample's (log2)", title="By sample")
+        ax.hlines(rows, 0, middle, color=colors, linewidth=3)
+    label_rows(ax, names, rows)
+    baseline(ax, 0, "x")
+    mark_rows(ax, middle, rows)

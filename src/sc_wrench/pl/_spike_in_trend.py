@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import to_rgba_array
 
-from .._diagnostics.results import Result
-from .._diagnostics.spike_in_trend import overall, reading, trends
-from .._labels import read_groups
+from .._anndata.results import Result
+from .._labels import in_memory, read_groups
 from ._axes import GREY, INK, baseline, caption, label, log_scale, note, signed, span
 from ._canvas import finish
 from ._groups import group_colors, label_rows, rows_by, with_group_rows
@@ -57,12 +56,13 @@ def spike_in_trend(
     summary, cells = Result("spike_in_trend", key).read(adata, needs="spike_in_share")
     params, cells = summary["params"], cells[cells["spike_in_share"].notna()]
     groups = read_groups(cells, "group")
-    fit, by_group = overall(cells), trends(cells, groups)
+    fit, by_group = {name: float(value) for name, value in summary["overall"].items()}, in_memory(summary["groups"])
+    by_group = by_group.loc[groups.names]
     rows = rows_by(by_group["slope"].to_numpy())
     colors = group_colors(adata, np.asarray(params.get("groupby", ())).tolist(), groups.names, rows)
 
     axes = slopes, of_spike_ins, of_factors = with_group_rows(ax, len(groups) + 1, caption_inches=0.7)
-    together = pd.DataFrame([fit], index=["all cells"])
+    together = pd.DataFrame([fit], index=["all together"])
     if len(groups) == 1:
         _slopes(slopes, together, np.zeros(1), to_rgba_array(INK), params["method"])
     else:
@@ -91,7 +91,7 @@ def spike_in_trend(
         cloud(panel, depth, y, colors, codes=groups.codes)
         trend_line(panel, depth, y, slope)
     if ax is None:
-        caption(slopes, reading(fit, params["method"]))
+        caption(slopes, summary["reading"])
     return finish(axes, show)
 
 

@@ -2,31 +2,37 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from .._anndata.judged import DEFAULT, groups_of, label_columns
 from .._anndata.record import storable
+from .._anndata.results import Result
 from .._anndata.run import Seed, run_method
 from .._anndata.source import recorded_counts
-from .._diagnostics.factors import label_columns, positive_depth
-from .._diagnostics.results import Result
-from .._diagnostics.trend import correlation, slope
-from .._estimators import UnsuitableDataError, method_named
+from .._counts._shared import share_passes
+from .._diagnostics.cells import positive_depth
+from .._diagnostics.methods import cells_to_halve, halving_shifts, reading, tables
+from .._estimators import Factors, UnsuitableDataError, method_named
 from .._report import info, some
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Callable, Mapping, Sequence
 
     from anndata import AnnData
+
+    from .._counts import Counts
 
 
 def compare_methods(
     adata: AnnData,
     groupby: str | Sequence[str] | None = None,
     *,
-    methods: str | Sequence[str] = ("robust", "w2", "tmm", "deseq", "poscounts", "css"),
+    methods: str | Sequence[str] = ("robust", "pooling", "w2", "tmm", "deseq", "poscounts", "css"),
     options: Mapping[str, Mapping[str, Any]] | None = None,
     layer: str | None = None,
     mask_var: str | np.ndarray | None = None,
@@ -37,9 +43,11 @@ def compare_methods(
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Estimate size factors by several methods, and measure how each follows depth and how they agree.
+    """Estimate size factors by several methods, and test each on these counts.
 
-    A method that refuses these counts is recorded with its reason, and the others carry on. Draw the result with
+    Each method is also run on some cells beside copies with half their reads. If the copies get other composition
+    factors, the method mistakes depth for composition here. A method that refuses these counts is recorded
+    with its reason, and the others carry on. Draw the result with
     :func:`sc_wrench.pl.compare_methods` and :func:`sc_wrench.pl.agreement`.
 
     Parameters
@@ -60,7 +68,7 @@ def compare_methods(
     Returns
     -------
     The copy if `copy=True`, else None. Stores each method's size and composition factors in `obsm[key_added]`, and in
-    `uns[key_added]` the tables `"methods"` and `"correlations"`, and the reasons for any `"refusals"`.
+    `uns[key_added]` the tables `"methods"`, `"groups"` and `"correlations"`, any `"refusals"`, and a `"reading"`.
     See :doc:`/diagnostics`.
 
     Examples
@@ -76,31 +84,39 @@ def compare_methods(
     chosen = _with_options(methods, options or {})
     counts = recorded_counts(adata, layer, key, mask_var=mask_var, allow_fractional=allow_fractional, n_jobs=n_jobs)
     columns = label_columns(adata, groupby, key, found=False) or None
-    estimates, refusals = {}, {}
-    for name, given in chosen.items():
-        try:
-            factors = run_method(adata, counts, columns, name, given, rng)
-        except UnsuitableDataError as error:
-            refusals[name] = str(error)
-            info(f"    {name!r} refused: {error}")
-        else:
-            estimates[name] = factors.size, factors.composition
+    groups, generator = groups_of(adata, columns or ()), np.random.default_rng(rng)
+    halved = cells_to_halve(counts.n_cells, deepcopy(generator))
 
-    depth = positive_depth(counts)
-    cells, logs = {"depth": depth}, {}
-    for name, pair in estimates.items():
-        size, composition = (np.where(depth > 0, values, np.nan) for values in pair)
-        cells |= {f"{name}_size_factor": size, f"{name}_composition_factor": composition}
-        logs[name] = np.log(composition)
-    trends = [(np.nanstd(y) / np.log(2), slope(np.log(depth), y), correlation(np.log(depth), y)) for y in logs.values()]
-    names = pd.Index(list(logs), dtype=object)
+    def attempt(name: str, counts: Counts) -> Factors | str:
+        try:
+            return run_method(adata, counts, columns, name, chosen[name], deepcopy(generator))
+        except UnsuitableDataError as error:
+            return str(error)
+
+    steps: list[Callable[[Counts], Any]] = [positive_depth, lambda counts: counts.take(halved).load()]
+    steps += [partial(attempt, name) for name in chosen]
+    depth, sample, *outcomes = share_passes(counts, steps)
+    refusals = {name: why for name, why in zip(chosen, outcomes, strict=True) if isinstance(why, str)}
+    estimates = {name: factors for name, factors in zip(chosen, outcomes, strict=True) if name not in refusals}
+    for name, why in refusals.items():
+        info(f"    {name!r} refused: {why}")
+
+    # A method that reads more than counts from the AnnData cannot be run on copies of its cells.
+    repeatable = {name: chosen[name] for name in estimates if method_named(name).inputs is None}
+    repeatable |= {DEFAULT: {}} if DEFAULT in estimates else {}
+    halving = halving_shifts(sample, groups.take(halved) if columns else None, repeatable, generator)
+    if DEFAULT in estimates:
+        groups = estimates[DEFAULT].found_groups or groups
+    cells = {"depth": depth, "group": pd.Categorical.from_codes(groups.codes, groups.names)}
+    for name, factors in estimates.items():
+        cells[f"{name}_size_factor"] = np.where(depth > 0, factors.size, np.nan)
+        cells[f"{name}_composition_factor"] = np.where(depth > 0, factors.composition, np.nan)
+    found = tables({name: factors.composition for name, factors in estimates.items()}, depth, groups, halving)
     summary = {
-        "methods": pd.DataFrame(trends, names, ["log2_spread", "depth_slope", "depth_correlation"], dtype=float),
-        "correlations": pd.DataFrame(
-            [[correlation(a, b) for b in logs.values()] for a in logs.values()], names, names, dtype=float
-        ),
+        **found,
         "refusals": refusals,
         "options": {name: storable(given) for name, given in chosen.items() if given},
+        "reading": reading(found["methods"], found["groups"], list(refusals)),
     }
     return result.store(adata, cells, {"methods": list(chosen), "groupby": columns}, summary, copy=copy)
 

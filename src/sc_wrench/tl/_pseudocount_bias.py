@@ -1,26 +1,28 @@
-"""What pseudocounts do to CLR and DESeq factors (Kumar et al. 2018, supplement, section 4)."""
+"""What pseudocounts do to mean log expression, and to CLR and DESeq factors."""
 
 from __future__ import annotations
 
 import math
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from .._anndata.run import Seed, run_method
+from .._anndata.judged import judged_factors
+from .._anndata.results import Result, spread_over_genes
 from .._anndata.source import recorded_counts
-from .._counts import detected_genes
-from .._diagnostics.factors import judged_factors, positive_depth
-from .._diagnostics.pseudocounts import RIVALS, column_name, percent
-from .._diagnostics.results import Result
-from .._diagnostics.trend import correlation, slope
-from .._geometric import centred
+from .._diagnostics import log1p
+from .._diagnostics.cells import positive_depth
+from .._diagnostics.pairs import named_positions, pair_of
+from .._diagnostics.pseudocounts import RIVALS, column_name, compare, reading
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from anndata import AnnData
+
+    from .._anndata.run import Seed
 
 MOST_PSEUDOCOUNTS = 6
 
@@ -29,6 +31,10 @@ def pseudocount_bias(
     adata: AnnData,
     pseudocounts: float | Sequence[float] = (1.0, 1e-7),
     *,
+    groupby: str | Sequence[str] | None = None,
+    group: object = None,
+    reference: object = None,
+    target_sum: float | None = None,
     layer: str | None = None,
     mask_var: str | np.ndarray | None = None,
     allow_fractional: bool = False,
@@ -38,17 +44,24 @@ def pseudocount_bias(
     n_jobs: int | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Show what adding a pseudocount would do to the CLR and DESeq factors of these counts.
+    """Show what a pseudocount does to these counts: that of `log1p`, and those of CLR and DESeq.
 
-    Both methods take logarithms, so on sparse counts they are run with a pseudocount. Their factors then follow each
-    cell's depth and share of zeros, not its composition. Draw the result with :func:`sc_wrench.pl.pseudocount_bias`.
+    After any normalization, `log1p` gives shallow cells lower means than deep ones. With `groupby`, this measures the
+    false difference between two groups for every gene. CLR and DESeq factors with a pseudocount follow depth and zeros,
+    not composition; that is always measured. Draw the result with :func:`sc_wrench.pl.pseudocount_bias`.
 
     Parameters
     ----------
     adata
         Cells or samples × genes or taxa, before or after :func:`~sc_wrench.pp.normalize`.
     pseudocounts
-        Up to six positive numbers, each added in turn to every count.
+        Up to six positive numbers, each added in turn to every count for CLR and DESeq.
+    groupby
+        One or several columns of `obs`, between whose groups to measure the bias of `log1p`.
+    group, reference
+        The two groups; a tuple names one of several columns. By default those whose size factors differ most surely.
+    target_sum
+        The scale at which `log1p` is taken. By default that of :func:`~sc_wrench.pp.normalize`, as it was called.
     layer
         The layer that holds raw counts. By default they are found where `normalize` left them, else in `X`.
     mask_var, allow_fractional, rng, n_jobs, copy
@@ -62,7 +75,8 @@ def pseudocount_bias(
     Returns
     -------
     The copy if `copy=True`, else None. Stores each cell's factors in `obsm[key_added]`, and in `uns[key_added]` the
-    table `"methods"` of correlations and a `"reading"`. See :doc:`/diagnostics`.
+    table `"methods"` of correlations and a `"reading"`. With `groupby`, also each gene's false difference in
+    `varm[key_added]`, and its summary in `uns[key_added]["log1p"]`. See :doc:`/diagnostics`.
 
     Examples
     --------
@@ -71,38 +85,43 @@ def pseudocount_bias(
     >>> sw.tl.pseudocount_bias(adata)
     >>> adata.uns["wrench_pseudocount_bias"]["methods"].index.tolist()
     ['robust', 'clr_1', 'deseq_1', 'clr_1e-07', 'deseq_1e-07']
+    >>> sw.tl.pseudocount_bias(adata, groupby="group", target_sum=1e4)
     """
     result = Result("pseudocount_bias", key_added)
     result.check(adata, copy=copy)
     added = _read_pseudocounts(pseudocounts)
+    if groupby is not None:
+        Result(result.tool, key_added, "var").check(adata, copy=copy)
+    elif not (group is reference is target_sum is None):
+        raise ValueError("`group`, `reference` and `target_sum` are about log1p's bias between groups. Pass `groupby`.")
+    if target_sum is not None and not (isinstance(target_sum, Real) and 0 < target_sum < math.inf):
+        raise ValueError(f"`target_sum` must be a positive number, or None; got {target_sum!r}.")
     counts = recorded_counts(adata, layer, key, mask_var=mask_var, allow_fractional=allow_fractional, n_jobs=n_jobs)
-    zero_share = 1 - detected_genes(counts) / counts.n_genes
-    judged = judged_factors(adata, counts, None, layer=layer, key=key, rng=rng, unless=RIVALS)
+    judged = judged_factors(adata, counts, groupby, layer=layer, key=key, rng=rng, unless=RIVALS)
     depth = positive_depth(counts)
-    cells = {"depth": depth, "zero_share": zero_share, "composition_factor": centred(judged.size / depth)}
+    cells, methods = compare(counts, depth, judged.method, judged.size, added)
+    params: dict[str, Any] = {"pseudocounts": added, "method": judged.method}
+    if groupby is None:
+        advice = f"{reading(methods, added)} Pass groupby to measure the bias of log1p, which this does not show."
+        return result.store(adata, cells, params, {"methods": methods, "reading": advice}, copy=copy)
 
-    def summarize(method: str, pseudocount: float, size: np.ndarray) -> dict[str, Any]:
-        library = depth + pseudocount * counts.n_genes
-        return {
-            "method": method,
-            "pseudocount": pseudocount,
-            "pseudocount_share": np.nanmedian(pseudocount * counts.n_genes / library),
-            "depth_correlation": correlation(np.log(depth), np.log(size / library)),
-            "zeros_correlation": correlation(zero_share, np.log(size / library)),
-            "size_slope": slope(np.log(depth), np.log(size)),
-        }
-
-    rows = {judged.method: summarize(judged.method, 0.0, judged.size)}
-    for pseudocount in added:
-        library = depth + pseudocount * counts.n_genes
-        cells[column_name("share", pseudocount)] = pseudocount * counts.n_genes / library
-        for method in RIVALS:
-            size = run_method(adata, counts, None, method, {"pseudocount": pseudocount}, rng).size
-            cells[column_name(method, pseudocount)] = centred(size / library)
-            rows[column_name(method, pseudocount)] = summarize(method, pseudocount, size)
-    table = pd.DataFrame.from_dict(rows, orient="index")
-    params = {"pseudocounts": added, "method": judged.method}
-    return result.store(adata, cells, params, {"methods": table, "reading": _reading(table, added)}, copy=copy)
+    filled = np.flatnonzero(depth > 0)
+    groups = judged.groups.take(filled)
+    by_group = log1p.depth_by_group(judged.size[filled], depth[filled], groups)
+    chosen, pair = pair_of(groups, *log1p.most_unequal(by_group, *named_positions(groups, group, reference)))
+    rows = filled[chosen]
+    target_sum = target_sum or judged.target_sum
+    genes, bias = log1p.measure(counts.take(rows), judged.size[rows], pair, target_sum, judged.typical_depth)
+    labels = pd.Categorical.from_codes(judged.groups.codes, judged.groups.names)
+    params |= {"groupby": judged.groupby, "reference": pair.names[0], "group": pair.names[1]}
+    summary = {
+        "methods": methods,
+        "log1p": bias | {"groups": by_group},
+        "reading": log1p.reading(bias, pair, len(groups)),
+        "methods_reading": reading(methods, added),
+    }
+    columns = cells | {"size_factor": np.where(depth > 0, judged.size, np.nan), "group": labels}
+    return result.store(adata, columns, params, summary, copy=copy, genes=spread_over_genes(genes, counts.mask))
 
 
 def _read_pseudocounts(given: Any) -> list[float]:
@@ -110,19 +129,6 @@ def _read_pseudocounts(given: Any) -> list[float]:
     if not 0 < len(values) <= MOST_PSEUDOCOUNTS or not all(
         isinstance(v, int | float) and 0 < v < math.inf for v in values
     ):
-        raise ValueError(f"`pseudocounts` must be 1 to {MOST_PSEUDOCOUNTS} positive numbers; got {given!r}.")
+        hint = " A column of labels goes to `groupby=`." if isinstance(given, str) else ""
+        raise ValueError(f"`pseudocounts` must be 1 to {MOST_PSEUDOCOUNTS} positive numbers; got {given!r}.{hint}")
     return list({column_name("", value): float(value) for value in values}.values())
-
-
-def _reading(table: pd.DataFrame, pseudocounts: Sequence[float]) -> str:
-    if table["size_slope"].isna().any():
-        return "The cells do not differ in depth, so no trend with depth can be measured."
-    growth = (2 ** table["size_slope"]).map("{:.2f}".format)
-    sentences = [f"A cell of twice the depth has {growth.iloc[0]} times the size factor by method {table.index[0]!r}."]
-    for pseudocount in pseudocounts:
-        clr, deseq = (column_name(method, pseudocount) for method in RIVALS)
-        sentences.append(
-            f"With a pseudocount of {pseudocount:g} ({percent(table['pseudocount_share'][clr])} of the median "
-            f"library) it has {growth[clr]} times by CLR and {growth[deseq]} times by DESeq."
-        )
-    return " ".join([*sentences, "Removing depth takes about 2."])

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
+from .._anndata.judged import judged_factors
+from .._anndata.results import Result
 from .._anndata.source import recorded_counts
 from .._anndata.spike_ins import read_spike_ins
-from .._diagnostics.factors import judged_factors, positive_depth
-from .._diagnostics.results import Result
-from .._diagnostics.spike_in_trend import overall, reading, trends
-from .._geometric import centred
-from .._report import counted, warn
+from .._diagnostics.cells import positive_depth
+from .._diagnostics.spike_in_trend import overall, reading, shares, trends
+from .._report import warn
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    import numpy as np
     from anndata import AnnData
 
     from .._anndata.run import Seed
@@ -81,15 +81,11 @@ def spike_in_trend(
     depth = positive_depth(counts) + found.totals
     if (lacking := (found.totals == 0) & (depth > 0)).any():
         warn(
-            f"There is no spike-in count in {counted(lacking.sum(), 'cell')} ({counts.name_cells(lacking)}). Such "
-            "cells are left out of the trend, and `method='spike_in'` cannot give them a factor."
+            f"There is no spike-in count in {lacking.sum():,} of the libraries ({counts.name_cells(lacking)}). "
+            "They are left out of the trend, and `method='spike_in'` cannot give them a factor."
         )
-    cells = {
-        "depth": depth,
-        "spike_in_counts": found.totals,
-        "spike_in_share": np.where(found.totals > 0, found.totals / found.amounts / depth, np.nan),
-        "factor": centred(judged.size / depth),
-        "group": pd.Categorical.from_codes(judged.groups.codes, judged.groups.names),
+    cells = shares(found.totals, found.amounts, depth, judged.size) | {
+        "group": pd.Categorical.from_codes(judged.groups.codes, judged.groups.names)
     }
     frame = pd.DataFrame(cells)
     fit = overall(frame)

@@ -5,17 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from .._anndata import record, safety, slots
-from .._anndata.run import Seed, run_method
-from .._counts import filled_cells
 from .._labels import Groups, column_names, read_groups
 from .._report import info, warn
+from . import record, safety, slots
+from .run import Seed, run_method
 
 if TYPE_CHECKING:
     from collections.abc import Collection, Sequence
 
+    import numpy as np
     from anndata import AnnData
 
     from .._counts import Counts
@@ -25,10 +23,15 @@ DEFAULT = "robust"
 
 @dataclass(frozen=True)
 class Judged:
-    """Size factors, the method that gave them, and the cells' groups with the columns of `obs` that hold them."""
+    """Size factors, the method that gave them, and the cells' groups with the columns of `obs` that hold them.
+
+    A cell of `typical_depth` has a factor of 1, and `normalize` brings it to `target_sum`.
+    """
 
     method: str
     size: np.ndarray
+    typical_depth: float
+    target_sum: float
     groups: Groups
     groupby: list[str]
 
@@ -69,10 +72,12 @@ def judged_factors(
     columns = label_columns(adata, groupby, key, found=bool(stored or of_another_layer))
     groups = groups_of(adata, columns)
     if stored is not None and (method := stored.record["params"]["method"]) not in unless:
-        return Judged(method, stored.size, groups, columns)
+        typical = float((stored.depth * stored.composition / stored.size).max())
+        return Judged(method, stored.size, typical, typical * float(stored.record.get("scale", 1)), groups, columns)
     info(f"    estimating size factors with method {DEFAULT!r}")
     factors = run_method(adata, counts, columns or None, DEFAULT, {}, rng)
-    return Judged(DEFAULT, factors.size, groups if columns else factors.found_groups or groups, columns)
+    typical = factors.typical_depth
+    return Judged(DEFAULT, factors.size, typical, typical, factors.found_groups or groups, columns)
 
 
 def _usable(adata: AnnData, key: str, counts: Counts | None = None) -> safety.Stored | None:
@@ -87,8 +92,3 @@ def _usable(adata: AnnData, key: str, counts: Counts | None = None) -> safety.St
         warn(f"{error} They and their groups are left aside here.")
         return None
     return stored
-
-
-def positive_depth(counts: Counts) -> np.ndarray:
-    """Return the depths, with NaN for the empty cells, which have no composition to diagnose."""
-    return np.where(filled_cells(counts), counts.depth, np.nan)
