@@ -111,10 +111,10 @@ def test_counts_only_in_raw(adata, genes, allow_fractional):
     sc.pp.normalize_total(adata)
     sc.pp.log1p(adata)
     adata = adata[:, genes].copy()
-    with pytest.raises(ValueError, match=r"adata\.raw\.to_adata") as caught:
+    with pytest.raises(ValueError, match="use_raw=True") as caught:
         sw.pp.normalize(adata, allow_fractional=allow_fractional)
     assert "allow_fractional" not in str(caught.value)
-    sw.pp.normalize(adata.raw.to_adata())
+    sw.pp.normalize(adata, use_raw=True)
 
 
 @pytest.mark.filterwarnings("error::UserWarning")

@@ -228,7 +228,7 @@ class Workflow(RuleBasedStateMachine):
             gaps = ~(counts > 0).any(axis=1)
             counts[gaps] = raw[gaps]
             adata.layers[fill[1]] = self.storage(counts)
-        if "adata.raw.to_adata()" in message:
+        if "use_raw=True" in message:
             started = adata.raw.to_adata()[:, adata.var_names].copy()
             return started if self.holds_all_counts(started) else None
         listed = re.search(r"these layers hold counts: '(\w+)'", message)

@@ -44,8 +44,10 @@ class Changes:
             obs["group"] = pd.Categorical.from_codes(factors.found_groups.codes, factors.found_groups.names)
         var = {} if used.all() else {"used": used}
         for name, values in factors.per_gene.items():
-            var[name] = np.full(adata.n_vars, np.nan)
+            var[name] = np.full(len(used), np.nan)
             var[name][used] = values
+        if len(used) > adata.n_vars:
+            var = {name: values[slots.columns_in_raw(adata)] for name, values in var.items()}
         entry = self.uns[key] = record.header(record.SIZE_FACTORS) | {
             "params": record.storable(params),
             "counts": slot,

@@ -39,7 +39,7 @@ class Destination:
 
     def add_to(self, changes: Changes, adata: AnnData, key: str, normalized: Any, scale: float) -> None:
         """List what storing the result takes."""
-        if slots.get(adata, self.counts) is None:
+        if self.counts not in slots.present(adata):
             changes.matrices[self.counts] = slots.get(adata, self.source)
         changes.matrices[self.result] = normalized
         changes.add_move(adata, key, self.result, self.counts, scale)
@@ -55,7 +55,8 @@ class Destination:
 def choose(adata: AnnData, source: str, out_layer: str | None) -> Destination:
     """Decide where the result and the counts go, and refuse what is plain without reading them."""
     destination = _in_place(adata, source) if out_layer is None else _in_layer(adata, source, out_layer)
-    if is_on_disk(slots.get(adata, source)) or (adata.isbacked and destination.result == slots.X):
+    matrix = adata.raw.X if source == slots.RAW else slots.get(adata, source)
+    if is_on_disk(matrix) or (adata.isbacked and destination.result == slots.X):
         raise ValueError(
             "A backed AnnData cannot take a normalized matrix. `sw.pp.size_factors` works on it; for a lazy result "
             "open the file with `anndata.experimental.read_lazy`, or load it with `adata.to_memory()`."
@@ -86,5 +87,5 @@ def _in_place(adata: AnnData, source: str) -> Destination:
 
 
 def _raw_equals(adata: AnnData, slot: str) -> bool:
-    raw = slots.raw_matrix(adata)
+    raw = slots.get(adata, slots.RAW)
     return raw is not None and not (slots.peek(raw, first=True) != slots.peek(slots.get(adata, slot), first=True)).nnz

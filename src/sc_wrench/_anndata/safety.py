@@ -71,6 +71,7 @@ def split_counts(adata: AnnData, slot: str, source: str, rows: np.ndarray) -> st
         return ""
     here, there = slots.describe(slot), slots.describe(source)
     fix = f"{there.strip('`')} = {here.strip('`')}.copy()".replace("adata.", "batch.")
+    fix = "batch.raw = batch.copy()" if source == slots.RAW else fix
     return (
         f"{there} is empty for {_cells(adata, unbacked)}, whose values in {here} exist nowhere else, as after "
         f"concatenating normalized and raw batches. Give each raw batch its counts with `{fix}`, concatenate again, "
@@ -174,8 +175,6 @@ def _runs(adata: AnnData, key: str) -> np.ndarray:
 
 def _other_matrices(adata: AnnData, *slots_tried: str) -> Iterator[Any]:
     yield from (slots.get(adata, slot) for slot in slots.present(adata) if slot not in slots_tried)
-    if (raw := slots.raw_matrix(adata)) is not None:
-        yield raw
 
 
 def _cells(adata: AnnData, mask: np.ndarray) -> str:

@@ -1,4 +1,4 @@
-"""The matrices of an AnnData, addressed as "X" or "layers/<name>"."""
+"""The matrices of an AnnData, addressed as "X", "layers/<name>" or "raw"."""
 
 from __future__ import annotations
 
@@ -14,15 +14,23 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 X = "X"
+RAW = "raw"  # over the AnnData's own genes; never written
 BACKUP_OF_X = "layers/counts"
 BACKUP_SUFFIX = "_counts"
 PEEKED_ROWS = 64
-START_FROM_RAW = "The counts are in `adata.raw`: start from them with `adata = adata.raw.to_adata()`."
+START_FROM_RAW = "The counts are in `adata.raw`: pass `use_raw=True` to start from them."
 
 
 def of_layer(layer: str | None) -> str:
     """Address a layer, or X for None."""
     return X if layer is None else f"layers/{layer}"
+
+
+def named(layer: str | None, use_raw: bool) -> str:
+    """Address the matrix that a call's arguments point to."""
+    if use_raw and layer is not None:
+        raise ValueError(f"`use_raw=True` and `layer={layer!r}` both say where the counts are. Pass one of them.")
+    return RAW if use_raw else of_layer(layer)
 
 
 def layer_of(slot: str) -> str | None:
@@ -32,12 +40,12 @@ def layer_of(slot: str) -> str | None:
 
 def describe(slot: str) -> str:
     """Write a slot as users do."""
-    return "`adata.X`" if slot == X else f"`adata.layers[{layer_of(slot)!r}]`"
+    return {X: "`adata.X`", RAW: "`adata.raw.X`"}.get(slot, f"`adata.layers[{layer_of(slot)!r}]`")
 
 
 def choose(slot: str) -> str:
     """Say how a call is pointed at a slot."""
-    return "leave `layer=` out" if slot == X else f"pass `layer={layer_of(slot)!r}`"
+    return {X: "leave `layer=` out", RAW: "pass `use_raw=True`"}.get(slot, f"pass `layer={layer_of(slot)!r}`")
 
 
 def free_name(adata: AnnData) -> str:
@@ -53,12 +61,15 @@ def backup_of(slot: str) -> str:
 
 def home_of(slot: str) -> str | None:
     """Invert `backup_of`, if the name allows."""
-    return X if slot == BACKUP_OF_X else slot.removesuffix(BACKUP_SUFFIX) if slot.endswith(BACKUP_SUFFIX) else None
+    if slot in (BACKUP_OF_X, RAW):
+        return X
+    return slot.removesuffix(BACKUP_SUFFIX) if slot.endswith(BACKUP_SUFFIX) else None
 
 
 def present(adata: AnnData) -> list[str]:
     """List the slots that hold a matrix."""
-    return [slot for slot in (X, *map(of_layer, layer_names(adata))) if get(adata, slot) is not None]
+    own = [slot for slot in (X, *map(of_layer, layer_names(adata))) if get(adata, slot) is not None]
+    return [*own, RAW] if _raw_is_readable(adata) else own
 
 
 def layer_names(adata: AnnData) -> list[str]:
@@ -69,6 +80,8 @@ def layer_names(adata: AnnData) -> list[str]:
 def get(adata: AnnData, slot: str) -> Any:
     """Return the matrix, or None if there is none."""
     with reading():  # a backed AnnData looks X up in its file
+        if slot == RAW:
+            return _raw_matrix(adata) if _raw_is_readable(adata) else None
         return adata.X if slot == X else adata.layers.get(layer_of(slot))
 
 
@@ -82,16 +95,35 @@ def put(adata: AnnData, slot: str, matrix: Any) -> None:
         adata.layers[layer_of(slot)] = matrix
 
 
-def raw_matrix(adata: AnnData) -> Any:
-    """Return the matrix of `.raw` over the AnnData's own genes, or None if it does not have them all."""
+def columns_in_raw(adata: AnnData) -> np.ndarray | None:
+    """Find the AnnData's own genes in `.raw`, if it has them all."""
     if adata.raw is None:
         return None
     names = adata.raw.var_names
     if names.equals(adata.var_names):
-        return adata.raw.X
-    if is_on_disk(adata.raw.X) or not (names.is_unique and adata.var_names.isin(names).all()):
-        return None
-    return adata.raw.X[:, names.get_indexer(adata.var_names)]
+        return np.arange(adata.n_vars)
+    return names.get_indexer(adata.var_names) if names.is_unique and adata.var_names.isin(names).all() else None
+
+
+def _raw_is_readable(adata: AnnData) -> bool:
+    if columns_in_raw(adata) is None:
+        return False
+    return adata.raw.var_names.equals(adata.var_names) or not is_on_disk(adata.raw.X)
+
+
+def _raw_matrix(adata: AnnData) -> Any:
+    return adata.raw.X if adata.raw.var_names.equals(adata.var_names) else adata.raw.X[:, columns_in_raw(adata)]
+
+
+def why_missing(adata: AnnData, slot: str) -> str:
+    """Say why `get` finds no matrix, and what to do."""
+    if slot == RAW and adata.raw is not None:
+        return (
+            "`adata.raw` has other genes than `adata`, and is on disk, lacks some or repeats names. Start from it with "
+            "`adata = adata.raw.to_adata()`."
+        )
+    missing = {X: "`adata.X` is None", RAW: "`adata.raw` is None"}.get(slot, f"There is no layer {layer_of(slot)!r}")
+    return f"{missing}. {advise(adata, slot)}"
 
 
 def peek(matrix: Any, n_rows: int = PEEKED_ROWS, *, first: bool = False) -> sp.csr_array:
@@ -115,7 +147,7 @@ def looks_like_counts(matrix: Any) -> bool:
 
 def counts_elsewhere(adata: AnnData, tried: str) -> list[str]:
     """List the other slots that seem to hold counts."""
-    return [slot for slot in present(adata) if slot != tried and looks_like_counts(get(adata, slot))]
+    return [slot for slot in present(adata) if slot not in (tried, RAW) and looks_like_counts(get(adata, slot))]
 
 
 def raw_holds_counts(adata: AnnData) -> bool:
@@ -129,7 +161,7 @@ def advise(adata: AnnData, tried: str) -> str:
     if layers := [layer_of(slot) for slot in others if slot != X]:
         return f"Choose the raw counts with `layer=`; these layers hold counts: {some(layers)}."
     if others:
-        return "`adata.X` holds counts: leave `layer=` out."
-    if raw_holds_counts(adata):
+        return f"`adata.X` holds counts: leave `{'use_raw' if tried == RAW else 'layer'}=` out."
+    if tried != RAW and raw_holds_counts(adata):
         return START_FROM_RAW
     return "Put the raw counts in a layer and pass it as `layer=`; no layer holds counts now."

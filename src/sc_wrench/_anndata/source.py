@@ -44,30 +44,44 @@ def check_writable(adata: Any, key: str, tool: str, *, copy: bool) -> None:
 
 
 def open_counts(
-    adata: AnnData, slot: str, *, mask_var: Any = None, allow_fractional: bool = False, n_jobs: int | None = None
+    adata: AnnData,
+    slot: str,
+    *,
+    mask_var: Any = None,
+    allow_fractional: bool = False,
+    n_jobs: int | None = None,
+    all_of_raw: bool = False,
 ) -> Counts:
-    """Open one matrix, through the genes used. Its passes refuse fractions; where they must not, it is vetted here."""
+    """Open one matrix, through the genes used. Its passes refuse fractions; where they must not, it is vetted here.
+
+    Its columns are the AnnData's genes, unless `all_of_raw` admits the further ones of `.raw`: see `genes_of`.
+    """
     check_n_jobs(n_jobs)
-    matrix = slots.get(adata, slot)
+    genes = adata.raw if all_of_raw and slot == slots.RAW and _raw_offers_more(adata, mask_var) else adata
+    matrix = slots.get(adata, slot) if genes is adata else genes.X
     if matrix is None:
-        missing = "`adata.X` is None" if slot == slots.X else f"There is no layer {slots.layer_of(slot)!r}"
-        raise ValueError(f"{missing}. {slots.advise(adata, slot)}")
+        raise ValueError(slots.why_missing(adata, slot))
     origin = record.normalized_slots(adata).get(slot)
     orphaned = origin is not None and slots.get(adata, origin) is None
     counts = Counts(
         matrix,
-        genes_used(adata, mask_var),
+        genes_used(genes, mask_var),
         allow_fractional=allow_fractional and not orphaned,
         n_jobs=n_jobs,
-        names=(adata.obs_names, adata.var_names),
+        names=(adata.obs_names, genes.var_names),
         advice=partial(_advise, adata, slot, n_jobs),
     )
     suspect = allow_fractional or origin is not None
-    if suspect and (cause := _why_no_counts(adata, slot, n_jobs, any_layer=slot == slots.X)):
+    if suspect and (cause := _why_no_counts(adata, slot, n_jobs, any_layer=slot in (slots.X, slots.RAW))):
         raise ValueError(cause)
-    if mask_var is None and not is_lazy(matrix):
+    if mask_var is None and genes is adata and not is_lazy(matrix):
         tables.refuse_genes_in_rows(adata, matrix)
     return counts
+
+
+def genes_of(adata: AnnData, counts: Counts) -> Any:
+    """Return what describes the columns of the counts in its `var`: the AnnData, or its `.raw`."""
+    return adata if len(counts.mask) == adata.n_vars else adata.raw
 
 
 def recorded_counts(
@@ -75,14 +89,15 @@ def recorded_counts(
     layer: str | None,
     key: str = "wrench",
     *,
+    use_raw: bool = False,
     mask_var: Any = None,
     allow_fractional: bool = False,
     n_jobs: int | None = None,
 ) -> Counts:
-    """Open `layer` or, by default, the counts and genes that the factors under `key` came from, wherever they are."""
+    """Open `layer`, `.raw` or, by default, the counts and genes that the factors under `key` came from."""
     check_anndata(adata)
     entry = record.under(adata, key)
-    slot = slots.of_layer(layer) if layer is not None else _recorded_slot(adata, entry)
+    slot = slots.named(layer, use_raw) if layer is not None or use_raw else _recorded_slot(adata, entry)
     params = entry.get("params", {})
     if mask_var is None and params.get("explicit_genes"):
         if (name := f"{key}_used") in adata.var.columns:
@@ -96,7 +111,7 @@ def recorded_counts(
 def why_incomplete(adata: AnnData, slot: str, n_jobs: int | None) -> str:
     """Say so if a layer of counts has empty cells whose counts are still where the others' came from."""
     home = slots.home_of(slot)
-    if home is None or slots.get(adata, home) is None:
+    if not {home, slot} <= set(slots.present(adata)) or home is None:
         return ""
     rows = safety.compare(adata, home, slots.get(adata, slot), fractional=True, n_jobs=n_jobs)
     return safety.split_counts(adata, home, slot, rows)
@@ -108,6 +123,15 @@ def seems_derived(matrix: Any, counts: Any) -> bool:
     return safety.is_normalized(rows)
 
 
+def _raw_offers_more(adata: AnnData, mask_var: Any) -> bool:
+    """Tell whether `.raw` has further genes, which a mask over the AnnData's own does not rule out."""
+    if slots.columns_in_raw(adata) is None or adata.raw.n_vars <= adata.n_vars:
+        return False
+    if isinstance(mask_var, str):
+        return mask_var in adata.raw.var.columns
+    return np.shape(mask_var) != (adata.n_vars,)
+
+
 def _recorded_slot(adata: AnnData, entry: Mapping[str, Any]) -> str:
     candidates = entry.get("counts"), record.normalized_slots(adata).get(slots.X)
     return next((slot for slot in candidates if slot in slots.present(adata)), slots.X)
@@ -116,17 +140,19 @@ def _recorded_slot(adata: AnnData, entry: Mapping[str, Any]) -> str:
 def _why_no_counts(adata: AnnData, slot: str, n_jobs: int | None, *, any_layer: bool = False) -> str:
     """Say what a matrix is and what to do, if it is known to be normalized or to hold shares."""
     matrix, present = slots.get(adata, slot), slots.present(adata)
+    if matrix is None:  # `.raw` on disk, with genes that no other matrix has
+        matrix, present = adata.raw.X, []
     normalized = f"{slots.describe(slot)} is already normalized."
     usual = [record.normalized_slots(adata).get(slot), slots.backup_of(slot)]
     for other in dict.fromkeys(other for other in (*usual, *present) if other in present and other != slot):
-        counts = slots.get(adata, other)
-        if other in usual or (any_layer and seems_derived(matrix, counts)):
+        if other in usual or any_layer or (slot, other) == (slots.X, slots.RAW):
+            counts = slots.get(adata, other)
+            if other not in usual and not seems_derived(matrix, counts):
+                continue
             rows = safety.compare(adata, slot, counts, fractional=other in usual, n_jobs=n_jobs)
             if safety.is_normalized(rows):
                 start = f"Its counts are in {slots.describe(other)}: {slots.choose(other)} to start from them."
                 return f"{normalized} {safety.split_counts(adata, slot, other, rows) or start}"
-    if slot == slots.X and (raw := slots.raw_matrix(adata)) is not None and seems_derived(matrix, raw):
-        return f"{normalized} {slots.START_FROM_RAW}"
     return f"{tables.SHARES} {slots.advise(adata, slot)}" if tables.are_shares(matrix) else ""
 
 

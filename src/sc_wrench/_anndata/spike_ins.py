@@ -13,6 +13,7 @@ from .._geometric import centred
 from .._labels import column, numbers
 from .._report import counted, some
 from .genes import ercc_mask, read_mask
+from .source import genes_of
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -40,9 +41,10 @@ def inputs(
 def read_spike_ins(adata: AnnData, counts: Counts, source: Any, amounts: str | None) -> SpikeIns:
     """Add up the spike-ins that `source` points to; by default, the genes with ERCC ids."""
     added = _read_amounts(adata, amounts)
-    place = _place_of(adata, source) if isinstance(source, str) else "var"
+    columns = genes_of(adata, counts)
+    place = _place_of(adata, columns.var, source) if isinstance(source, str) else "var"
     if place == "var":
-        genes = ercc_mask(adata) if source is None else read_mask(adata, source, "spike_ins")
+        genes = ercc_mask(columns) if source is None else read_mask(columns, source, "spike_ins")
         if not genes.any():
             cause = "no gene has an ERCC id, such as 'ERCC-00002'" if source is None else "`spike_ins` marks no gene"
             raise UnsuitableDataError(
@@ -50,14 +52,14 @@ def read_spike_ins(adata: AnnData, counts: Counts, source: Any, amounts: str | N
             )
         totals = counts.with_genes(genes).depth
     else:
-        genes, totals = np.zeros(adata.n_vars, bool), _counts_beside(adata, counts, source, place).depth
+        genes, totals = np.zeros(columns.n_vars, bool), _counts_beside(adata, counts, source, place).depth
     if not totals.any():
         raise UnsuitableDataError("The spike-ins have no count in any cell. Check that they were added and aligned to.")
     return SpikeIns(totals, added, genes)
 
 
-def _place_of(adata: AnnData, name: str) -> str:
-    names = {"var": list(adata.var.columns), "obs": list(adata.obs.columns), "obsm": list(adata.obsm)}
+def _place_of(adata: AnnData, var: Any, name: str) -> str:
+    names = {"var": list(var.columns), "obs": list(adata.obs.columns), "obsm": list(adata.obsm)}
     places = [place for place in names if name in names[place]]
     if not places:
         raise KeyError(

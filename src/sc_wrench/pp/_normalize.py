@@ -29,6 +29,7 @@ def normalize(
     covariates: str | Sequence[str] | None = None,
     method: str = "robust",
     layer: str | None = None,
+    use_raw: bool = False,
     mask_var: str | np.ndarray | None = None,
     allow_fractional: bool = False,
     target_sum: float | None = None,
@@ -52,6 +53,8 @@ def normalize(
         The layer that holds raw counts, if `X` does not. The result replaces it, and the counts move to
         `layers["<layer>_counts"]`. With `layer="counts"`, the way to normalize again, the result goes to `X`. A
         second matrix of counts in one AnnData needs a `key_added` of its own.
+    use_raw
+        Read the counts from `.raw`, where they stay. The result goes to `X`, for the genes that `X` has.
     target_sum
         Multiply the result by the one constant at which a cell with a composition factor of 1 sums to this over the
         genes used. By default such a cell sums to the geometric mean of the depths.
@@ -75,13 +78,15 @@ def normalize(
     if target_sum is not None and not (isinstance(target_sum, Real) and 0 < target_sum < math.inf):
         raise ValueError(f"`target_sum` must be a positive number, or None; got {target_sum!r}.")
     options |= {} if covariates is None else {"covariates": covariates}
-    request = Request(groupby, method, layer, mask_var, allow_fractional, key_added, rng, n_jobs, options)
+    source = slots.named(layer, use_raw)
+    request = Request(groupby, method, source, mask_var, allow_fractional, key_added, rng, n_jobs, options)
     adata, counts = request.open(adata, copy=copy)
-    destination = choose(adata, request.source, out_layer)
+    destination = choose(adata, source, out_layer)
+    matrix = slots.get(adata, source)
 
     def prepare() -> Any:
         destination.check(adata, fractional=allow_fractional, n_jobs=n_jobs if is_lazy(counts.matrix) else 1)
-        return make_room(counts.matrix)
+        return make_room(matrix)
 
     # The estimate leaves threads idle, and its errors about the values come first. Dask keeps its workers busy itself.
     with meanwhile(prepare, n_jobs if counts.in_memory else 1) as prepared:
@@ -89,7 +94,7 @@ def normalize(
         room = prepared()
     scale = 1.0 if target_sum is None else target_sum / factors.typical_depth
     changes = request.changes(adata, counts, factors, destination.result, target_sum=target_sum)
-    normalized = divide_rows(counts.matrix, factors.size / scale, room=room, n_jobs=n_jobs)
+    normalized = divide_rows(matrix, factors.size / scale, room=room, n_jobs=n_jobs)
     destination.add_to(changes, adata, key_added, normalized, scale)
     request.store(adata, changes)
     info(f"    normalized {slots.describe(destination.result)}; the counts are in {slots.describe(destination.counts)}")

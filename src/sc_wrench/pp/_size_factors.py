@@ -32,6 +32,7 @@ def size_factors(
     covariates: str | Sequence[str] | None = None,
     method: str = "robust",
     layer: str | None = None,
+    use_raw: bool = False,
     mask_var: str | np.ndarray | None = None,
     allow_fractional: bool = False,
     key_added: str = "wrench",
@@ -60,6 +61,9 @@ def size_factors(
         `"clr"` and `"pooling"`. See :doc:`/choosing`.
     layer
         The layer that holds raw counts, if `X` does not.
+    use_raw
+        Read the counts from `.raw`, as in files from CELLxGENE and Seurat. All its genes set the scale, even those
+        that `X` no longer has.
     mask_var
         The genes that set the scale: a boolean array, or the name of such a column of `var`. By default all but ERCC
         spike-ins and the antibodies, guides or peaks that `var["feature_types"]` or `var["feature_type"]` marks.
@@ -91,7 +95,8 @@ def size_factors(
     ['n_cells', 'composition_factor', 'standard_error', 'unchanged_share']
     """
     options |= {} if covariates is None else {"covariates": covariates}
-    request = Request(groupby, method, layer, mask_var, allow_fractional, key_added, rng, n_jobs, options)
+    source = slots.named(layer, use_raw)
+    request = Request(groupby, method, source, mask_var, allow_fractional, key_added, rng, n_jobs, options)
     adata, counts = request.open(adata, copy=copy)
     factors = request.estimate(adata, counts)
     request.store(adata, request.changes(adata, counts, factors))
@@ -104,7 +109,7 @@ class Request:
 
     groupby: str | Sequence[str] | None
     method: str
-    layer: str | None
+    source: str  # the slot of the counts
     mask_var: str | np.ndarray | None
     allow_fractional: bool
     key: str
@@ -112,25 +117,25 @@ class Request:
     n_jobs: int | None
     options: Mapping[str, Any]
 
-    @property
-    def source(self) -> str:
-        """The slot of the counts."""
-        return slots.of_layer(self.layer)
-
     def open(self, adata: AnnData, *, copy: bool) -> tuple[AnnData, Counts]:
         """Return the AnnData to write to, and its counts."""
         check_writable(adata, self.key, record.SIZE_FACTORS, copy=copy)
         info(f"computing size factors with method {method_named(self.method).name!r}")
         adata = adata.copy() if copy else adata
         return adata, open_counts(
-            adata, self.source, mask_var=self.mask_var, allow_fractional=self.allow_fractional, n_jobs=self.n_jobs
+            adata,
+            self.source,
+            mask_var=self.mask_var,
+            allow_fractional=self.allow_fractional,
+            n_jobs=self.n_jobs,
+            all_of_raw=True,
         )
 
     def estimate(self, adata: AnnData, counts: Counts) -> Factors:
         """Run the method."""
         started = time.perf_counter()
         factors = run_method(adata, counts, self.groupby, self.method, self.options, self.rng)
-        if is_lazy(counts.matrix) and self.mask_var is None:
+        if is_lazy(counts.matrix) and self.mask_var is None and len(counts.mask) == adata.n_vars:
             tables.refuse_genes_in_rows(adata, counts.matrix, factors.depth)
         if (empty := factors.depth == 0).any():
             if cause := why_incomplete(adata, self.source, self.n_jobs):

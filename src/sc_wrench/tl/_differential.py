@@ -41,6 +41,7 @@ def differential(
     min_cells: int = 10,
     min_counts: float = 10,
     layer: str | None = None,
+    use_raw: bool = False,
     mask_var: str | np.ndarray | None = None,
     allow_fractional: bool = False,
     key_added: str = "wrench_differential",
@@ -79,6 +80,8 @@ def differential(
         Test only features with this many counts in all samples together.
     layer
         The layer of raw counts. By default `X`, or wherever `normalize` left them.
+    use_raw
+        Read the counts from `.raw`, for the features that `adata` has.
     mask_var
         The features that set the scale, such as controls; all are then tested. By default spike-ins and other
         modalities are neither used nor tested.
@@ -120,7 +123,9 @@ def differential(
 
     everything = None if mask_var is None else np.ones(adata.n_vars, bool)
     key = record.DEFAULT_KEY if stored is None else stored.key
-    counts = recorded_counts(adata, layer, key, mask_var=everything, allow_fractional=allow_fractional, n_jobs=n_jobs)
+    counts = recorded_counts(
+        adata, layer, key, use_raw=use_raw, mask_var=everything, allow_fractional=allow_fractional, n_jobs=n_jobs
+    )
     anchors = (counts.mask if mask_var is None else read_mask(adata, mask_var))[counts.mask]
     sums = gene_totals(counts, samples.members)
     if stored is not None:
@@ -158,6 +163,7 @@ def differential(
         "min_cells": min_cells,
         "min_counts": min_counts,
         "layer": layer,
+        "use_raw": use_raw,
     }
     return result.store(adata, table, params, {"groups": groups}, copy=copy)
 
