@@ -115,8 +115,10 @@ def thinning(arguments):
             rows["smaller"] = called(adata, rows["default"]["smaller"])
             sw.pp.size_factors(adata, "reads")
             size = np.log(adata.obs["wrench_size_factor"]).groupby(adata.obs["reads"]).transform("mean")
-            totals = (adata.obs["wrench_depth"] * np.exp(size.min() - size)).round().to_numpy(int)
-            rows["downsampled"] = called(sc.pp.downsample_counts(adata, totals, copy=True), 1e4)
+            kept = np.exp(size.min() - size).to_numpy()
+            rows["downsampled"] = called(thin(adata, kept, rng), 1e4)
+            totals = (adata.obs["wrench_depth"] * kept).round().to_numpy(int)
+            rows["by scanpy"] = called(sc.pp.downsample_counts(adata, totals, copy=True), 1e4)
             sw.tl.differential(adata, "~ reads", ("reads", "half", "all"), sample="sample")
             rows["differential"] = {"t-test": (sw.get.differential(adata)["adjusted_p_value"] < 0.05).sum()}
             runs.append(pd.DataFrame(rows).T)

@@ -44,6 +44,17 @@ def test_before_and_after_normalize_and_log1p(adata, tool):
 
 
 @every_tool
+def test_counts_in_raw(adata, tool):
+    expected = run(tool, adata.copy())
+    adata.raw = adata.copy()
+    adata.X = adata.X[::-1].copy()
+    sw.pp.size_factors(adata, method="poscounts")
+    assert_same(run(tool, adata, use_raw=True), expected)
+    with pytest.raises(ValueError, match="Pass one of them"):
+        run(tool, adata, use_raw=True, layer="counts")
+
+
+@every_tool
 @pytest.mark.parametrize("storage", ["dense", "csc", "dask", "backed", "lazy"])
 def test_storages(adata, tool, storage, tmp_path):
     sw.pp.size_factors(adata, "group")

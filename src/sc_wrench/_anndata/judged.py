@@ -59,6 +59,7 @@ def judged_factors(
     groupby: str | Sequence[str] | None,
     *,
     layer: str | None,
+    use_raw: bool,
     key: str,
     rng: Seed,
     unless: Collection[str],
@@ -67,7 +68,7 @@ def judged_factors(
     if key != record.DEFAULT_KEY:
         safety.stored_factors(adata, key)
     entry = record.under(adata, key)
-    of_another_layer = entry and layer is not None and slots.of_layer(layer) != entry["counts"]
+    of_another_layer = entry and (use_raw or layer is not None) and slots.named(layer, use_raw) != entry["counts"]
     stored = None if of_another_layer else _usable(adata, key, counts)
     columns = label_columns(adata, groupby, key, found=bool(stored or of_another_layer))
     groups = groups_of(adata, columns)

@@ -35,6 +35,7 @@ def compare_methods(
     methods: str | Sequence[str] = ("robust", "pooling", "w2", "tmm", "deseq", "poscounts", "css"),
     options: Mapping[str, Mapping[str, Any]] | None = None,
     layer: str | None = None,
+    use_raw: bool = False,
     mask_var: str | np.ndarray | None = None,
     allow_fractional: bool = False,
     key: str = "wrench",
@@ -62,7 +63,7 @@ def compare_methods(
         The options of some of the methods, such as `{"deseq": {"pseudocount": 1}}`.
     key
         The `key_added` of the stored factors whose counts, genes and groups are the defaults here.
-    layer, mask_var, allow_fractional, key_added, rng, n_jobs, copy
+    layer, use_raw, mask_var, allow_fractional, key_added, rng, n_jobs, copy
         As in :func:`~sc_wrench.tl.pseudocount_bias`.
 
     Returns
@@ -82,7 +83,9 @@ def compare_methods(
     result = Result("compare_methods", key_added)
     result.check(adata, copy=copy)
     chosen = _with_options(methods, options or {})
-    counts = recorded_counts(adata, layer, key, mask_var=mask_var, allow_fractional=allow_fractional, n_jobs=n_jobs)
+    counts = recorded_counts(
+        adata, layer, key, use_raw=use_raw, mask_var=mask_var, allow_fractional=allow_fractional, n_jobs=n_jobs
+    )
     columns = label_columns(adata, groupby, key, found=False) or None
     groups, generator = groups_of(adata, columns or ()), np.random.default_rng(rng)
     halved = cells_to_halve(counts.n_cells, deepcopy(generator))

@@ -30,6 +30,7 @@ def fold_change_bias(
     reference: object = None,
     by: str | Sequence[str] | None = None,
     layer: str | None = None,
+    use_raw: bool = False,
     mask_var: str | np.ndarray | None = None,
     allow_fractional: bool = False,
     key: str = "wrench",
@@ -60,7 +61,7 @@ def fold_change_bias(
         The `key_added` of the stored factors whose counts, genes and groups are the defaults here.
     key_added
         The key of the result in `uns` and `varm`.
-    layer, mask_var, allow_fractional, rng, n_jobs, copy
+    layer, use_raw, mask_var, allow_fractional, rng, n_jobs, copy
         As in :func:`~sc_wrench.tl.pseudocount_bias`.
 
     Returns
@@ -80,7 +81,9 @@ def fold_change_bias(
     """
     result = Result("fold_change_bias", key_added, "var")
     result.check(adata, copy=copy)
-    counts = recorded_counts(adata, layer, key, mask_var=mask_var, allow_fractional=allow_fractional, n_jobs=n_jobs)
+    counts = recorded_counts(
+        adata, layer, key, use_raw=use_raw, mask_var=mask_var, allow_fractional=allow_fractional, n_jobs=n_jobs
+    )
     columns = label_columns(adata, groupby, key)
     groups, within = groups_of(adata, columns), column_names(adata.obs, by, "by")
     if within and (not columns or set(columns) <= set(within)):

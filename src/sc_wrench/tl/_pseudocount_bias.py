@@ -36,6 +36,7 @@ def pseudocount_bias(
     reference: object = None,
     target_sum: float | None = None,
     layer: str | None = None,
+    use_raw: bool = False,
     mask_var: str | np.ndarray | None = None,
     allow_fractional: bool = False,
     key: str = "wrench",
@@ -64,6 +65,8 @@ def pseudocount_bias(
         The scale at which `log1p` is taken. By default that of :func:`~sc_wrench.pp.normalize`, as it was called.
     layer
         The layer that holds raw counts. By default they are found where `normalize` left them, else in `X`.
+    use_raw
+        Read the counts from `.raw`, over the genes that the AnnData itself has.
     mask_var, allow_fractional, rng, n_jobs, copy
         As in :func:`~sc_wrench.pp.size_factors`. The first two default to what the stored factors used.
     key
@@ -96,8 +99,10 @@ def pseudocount_bias(
         raise ValueError("`group`, `reference` and `target_sum` are about log1p's bias between groups. Pass `groupby`.")
     if target_sum is not None and not (isinstance(target_sum, Real) and 0 < target_sum < math.inf):
         raise ValueError(f"`target_sum` must be a positive number, or None; got {target_sum!r}.")
-    counts = recorded_counts(adata, layer, key, mask_var=mask_var, allow_fractional=allow_fractional, n_jobs=n_jobs)
-    judged = judged_factors(adata, counts, groupby, layer=layer, key=key, rng=rng, unless=RIVALS)
+    counts = recorded_counts(
+        adata, layer, key, use_raw=use_raw, mask_var=mask_var, allow_fractional=allow_fractional, n_jobs=n_jobs
+    )
+    judged = judged_factors(adata, counts, groupby, layer=layer, use_raw=use_raw, key=key, rng=rng, unless=RIVALS)
     depth = positive_depth(counts)
     cells, methods = compare(counts, depth, judged.method, judged.size, added)
     params: dict[str, Any] = {"pseudocounts": added, "method": judged.method}

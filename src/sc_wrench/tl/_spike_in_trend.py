@@ -30,6 +30,7 @@ def spike_in_trend(
     spike_ins: str | np.ndarray | None = None,
     amounts: str | None = None,
     layer: str | None = None,
+    use_raw: bool = False,
     mask_var: str | np.ndarray | None = None,
     allow_fractional: bool = False,
     key: str = "wrench",
@@ -54,7 +55,7 @@ def spike_in_trend(
         total, or of a matrix of counts in `obsm`. By default the genes with ERCC ids.
     amounts
         The column of `obs` with the amount of spike-in added to each cell, in any unit, if it differs between cells.
-    layer, mask_var, allow_fractional, key, key_added, rng, n_jobs, copy
+    layer, use_raw, mask_var, allow_fractional, key, key_added, rng, n_jobs, copy
         As in :func:`~sc_wrench.tl.pseudocount_bias`.
 
     Returns
@@ -72,12 +73,14 @@ def spike_in_trend(
     """
     result = Result("spike_in_trend", key_added)
     result.check(adata, copy=copy)
-    counts = recorded_counts(adata, layer, key, mask_var=mask_var, allow_fractional=allow_fractional, n_jobs=n_jobs)
+    counts = recorded_counts(
+        adata, layer, key, use_raw=use_raw, mask_var=mask_var, allow_fractional=allow_fractional, n_jobs=n_jobs
+    )
     found = read_spike_ins(adata, counts, spike_ins, amounts)
     if not (endogenous := counts.mask & ~found.genes).any():
         raise ValueError("Every gene used is a spike-in. Pass a `mask_var` that is True for the other genes.")
     counts = counts.with_genes(endogenous)
-    judged = judged_factors(adata, counts, groupby, layer=layer, key=key, rng=rng, unless=["spike_in"])
+    judged = judged_factors(adata, counts, groupby, layer=layer, use_raw=use_raw, key=key, rng=rng, unless=["spike_in"])
     depth = positive_depth(counts) + found.totals
     if (lacking := (found.totals == 0) & (depth > 0)).any():
         warn(
