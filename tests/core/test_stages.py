@@ -56,11 +56,11 @@ def test_cell_weights():
 
 
 def test_the_sample_holds_every_group_and_its_common_part_ignores_them():
-    counts = Counts(sw.datasets.simulate(30_000, 50, depth=1e5).X)
+    counts = Counts(sw.datasets.simulate(30_000, 250, depth=1e5).X)
     groups = Groups.numbered(np.minimum(np.arange(30_000) // 30, 5))
     plain, labelled = (read_sample(counts, given, np.random.default_rng(0)) for given in (None, groups))
     np.testing.assert_array_equal(labelled.cells[: labelled.n_common], plain.cells)
-    assert len(plain.cells) == _constants.SAMPLE_CELLS // 3
+    assert len(plain.cells) == _constants.SAMPLE_CELLS
     assert np.bincount(groups.codes[labelled.cells])[:5].tolist() == [30] * 5
 
 

@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold, check_cv
 
+from .._blas import one_blas_thread
 from .._report import progress
 from .._threads import in_threads
-from ._problem import Problem, Task, one_blas_thread, predict_path
+from ._problem import Problem, Task, predict_path
 from ._samples import check_power
 
 if TYPE_CHECKING:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dpstrf
 from sklearn.exceptions import ConvergenceWarning
-from threadpoolctl import ThreadpoolController
 
+from .._blas import one_blas_thread
 from .._jit import kernel
 from .._report import counted, warn
 from ._logistic import LogisticSolver
@@ -19,8 +19,6 @@ from ._tree import sum_downward, sum_upward
 from ._vectors import Floats, Integers, Solution, Solver
 
 if TYPE_CHECKING:
-    from contextlib import AbstractContextManager
-
     from numpy.typing import ArrayLike, NDArray
 
     from ._penalties import Penalty
@@ -77,16 +75,6 @@ def warn_unless_converged(converged: NDArray[np.bool_]) -> None:
             "objective. Raise `max_iter`, `tol` or the smallest alpha.",
             ConvergenceWarning,
         )
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-def one_blas_thread() -> AbstractContextManager:
-    """Keep NumPy's and SciPy's BLAS serial: the solvers alternate small calls to both, whose threads would compete."""
-    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 class Task(NamedTuple):

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 
 from ._constants import ABOVE_NOISE
 from ._steady import moderated
@@ -46,7 +45,7 @@ def find_axes(shares: np.ndarray, size: np.ndarray, cell_weight: np.ndarray) -> 
     root = np.sqrt(precision)[:, None]
     basis = np.cos(np.outer(100 * np.log(mean), np.arange(1, N_AXES + SPARE_AXES + 1)))
     for _ in range(POWER_STEPS):
-        basis = scipy.linalg.qr(root * covariances(project(root * basis)), mode="economic", check_finite=False)[0]
+        basis = np.linalg.qr(root * covariances(project(root * basis)))[0]
     scores = project(root * basis)
     strength, turn = np.linalg.eigh((scores.T * cell_weight) @ scores)
     kept = np.flatnonzero(strength > 1e-4)[::-1][:N_AXES]

@@ -1,7 +1,7 @@
 """Every number that was chosen rather than derived. docs/robust.md gives each its equation."""
 
 SAMPLE_CELLS = 16384
-ENOUGH_READS = 2**24
+FEW_GENES = 600
 CELLS_PER_GROUP = 24
 FULL_READS = 1000
 MUTING = 12

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
+from ..._blas import one_blas_thread
 from ._constants import LEFT_OVER
 from ._offsets import Comparison, group_offsets
 from ._pools import Pools, sides
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from ._sample import Sample
 
 
+@one_blas_thread()
 def compare_groups(fit: Fit, sample: Sample, size: np.ndarray, placed: Placed, groups: Groups) -> Comparison:
     """Find the offsets of labelled groups from their sampled cells."""
     present, codes = np.unique(groups.codes[sample.cells], return_inverse=True)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ..._blas import one_blas_thread
 from ._axes import Axes, find_axes
 from ._centre import find_centre
 from ._constants import CAP, N_GENES
@@ -15,7 +16,7 @@ from ._offsets import Comparison, group_offsets
 from ._pools import Pools
 from ._sample import cell_weights
 from ._steady import abundant, steady_depth
-from ._sums import LANES, share_table, weighted_sums
+from ._sums import blank_weights, share_table, weighted_sums
 
 if TYPE_CHECKING:
     from ..._counts import Block
@@ -68,6 +69,7 @@ class Fit:
     of_kinds: Comparison
 
 
+@one_blas_thread()
 def fit_model(block: Block, n_genes: int) -> Fit:
     """Learn the model from cells that all have counts."""
     weight = cell_weights(block.depth)
@@ -81,7 +83,7 @@ def fit_model(block: Block, n_genes: int) -> Fit:
     axes = find_axes(shares, size, weight)
     kinds = find_kinds(axes, size, weight)
     centre = find_centre(axes, shares, size, weight)
-    weights = np.zeros((n_genes, LANES), np.float32)
+    weights = blank_weights(n_genes)
     weights[:, 0], weights[genes, 1 : 1 + len(axes.strength)] = steady.weights, axes.projection
     model = Model(weights, caps, axes.mean @ axes.projection, kinds, centre.slopes, np.zeros(len(kinds.centres)))
 

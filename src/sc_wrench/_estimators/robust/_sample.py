@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..._counts import filled_cells
-from ._constants import CELLS_PER_GROUP, ENOUGH_READS, FULL_READS, SAMPLE_CELLS
+from ..._counts import detected_genes, filled_cells
+from ._constants import CELLS_PER_GROUP, FEW_GENES, FULL_READS, SAMPLE_CELLS
 
 if TYPE_CHECKING:
     from ..._counts import Block, Counts
@@ -41,7 +41,7 @@ def read_sample(counts: Counts, groups: Groups | None, rng: np.random.Generator)
     lottery = rng.random(counts.n_cells)
     for_groups = np.zeros(counts.n_cells, bool)
     for members in [] if groups is None else groups.members():
-        for_groups[members[_lowest(lottery[members], max(SAMPLE_CELLS // 4 // len(groups or ()), CELLS_PER_GROUP))]] = (
+        for_groups[members[_lowest(lottery[members], max(SAMPLE_CELLS // 6 // len(groups or ()), CELLS_PER_GROUP))]] = (
             True
         )
 
@@ -50,9 +50,12 @@ def read_sample(counts: Counts, groups: Groups | None, rng: np.random.Generator)
         return cells, counts.take(cells).load()
 
     cells, loaded = load(SAMPLE_CELLS)
-    depth = loaded.take(_lowest(lottery[cells], SAMPLE_CELLS / 3)).depth
-    weight = cell_weights(depth)
-    needed = np.clip(ENOUGH_READS * weight.sum() / max(weight @ depth, 1e-300), SAMPLE_CELLS / 3, SAMPLE_CELLS)
+    pilot = loaded.take(_lowest(lottery[cells], SAMPLE_CELLS / 6))
+    detected = detected_genes(pilot)
+    weight = cell_weights(pilot.depth)
+    # Cells that detect few genes give faint axes, and cost little.
+    faintness = FEW_GENES * weight.sum() / max(weight @ detected, 1e-300)
+    needed = SAMPLE_CELLS * np.clip(faintness**2, 1 / 6, 1)
     n_drawn = needed * max(len(weight) / 3 / max(weight.sum(), 1), 1)
     if min(n_drawn, counts.n_cells) > SAMPLE_CELLS:
         cells, loaded = load(n_drawn)

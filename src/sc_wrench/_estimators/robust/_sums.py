@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ..._jit import kernel
@@ -21,17 +23,18 @@ _, FREE_COUNTS, FREE_SHARE = CAP
 
 def moments(block: Block, n_genes: int, size: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Sum each gene's weighted y / s, and y (y - 1) / s², which leaves sampling noise out of the square."""
-    total = np.zeros((n_genes, 2))
+    total = np.zeros(n_genes, complex)  # two sums in one addition
     _add_moments(block.indptr, block.indices, block.data, size, weight, total)
-    return total.T
+    return np.array([total.real, total.imag])
 
 
 def share_table(block: Block, genes: np.ndarray, caps: np.ndarray, rows: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """Add each cell's capped counts of the `genes`, times its `scale`, to its row of a table."""
-    column = np.where(genes, np.cumsum(genes) - 1, genes.sum()).astype(np.uint32)
-    table = np.zeros((rows.max() + 1, genes.sum() + 1), np.float32)
+    # The other genes go to spare columns: a test for each count would cost more, and so would one column for all.
+    column = np.where(genes, np.cumsum(genes) - 1, genes.sum() + np.cumsum(~genes) % LANES).astype(np.uint32)
+    table = np.zeros((rows.max() + 1, genes.sum() + LANES), np.float32)
     _add_shares(*block, column, caps, rows, scale, table)
-    return table[:, :-1]
+    return table[:, :-LANES]
 
 
 def weighted_total(block: Block, weights: np.ndarray) -> np.ndarray:
@@ -40,8 +43,16 @@ def weighted_total(block: Block, weights: np.ndarray) -> np.ndarray:
 
 
 def weighted_sums(block: Block, weights: np.ndarray, caps: np.ndarray) -> np.ndarray:
-    """Multiply each cell's capped counts, over its depth, by genes × `LANES` float32 weights."""
-    return _weighted_sums(*block, weights, caps)
+    """Multiply each cell's capped counts, over its depth, by genes × `LANES` weights."""
+    if weights.shape != (len(caps), LANES):  # the loop does not check its bounds
+        raise ValueError(f"The model is damaged: its weights have the shape {weights.shape}. Fit it again.")
+    return _weighted_sums(*block, np.ascontiguousarray(weights, np.float32), np.ascontiguousarray(caps, np.float32))
+
+
+def blank_weights(n_genes: int) -> np.ndarray:
+    """Allocate genes × `LANES` zeros, with each gene's in one cache line."""
+    room = np.zeros((n_genes + 1) * LANES, np.float32)
+    return room[-room.ctypes.data % 64 // 4 :][: n_genes * LANES].reshape(n_genes, LANES)
 
 
 @kernel
@@ -52,8 +63,7 @@ def _add_moments(
         first, second = weight[row] / size[row], weight[row] / size[row] ** 2
         for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             count = np.float64(data[k])
-            total[indices[k], 0] += count * first
-            total[indices[k], 1] += count * (count - 1) * second
+            total[indices[k]] += complex(count * first, count * (count - 1) * second)
 
 
 @kernel
@@ -91,39 +101,52 @@ def _weighted_sums(
     indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, depth: np.ndarray, weights: np.ndarray, caps: np.ndarray
 ) -> np.ndarray:
     sums = np.zeros((len(depth), LANES), np.float32)
-    partial = np.empty((4, LANES), np.float32)  # in turn, so that no addition waits for the last
     for row in range(len(depth)):
-        partial[:] = 0
-        scale = np.float32(1 / depth[row])
-        free = np.float32(FREE_COUNTS) * scale
-        for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            gene = np.uint64(indices[k])
-            share, cap = np.float32(data[k]) * scale, caps[gene] + free
-            _add_row(
-                partial, k & np.uint64(3), weights, gene, min(share, cap), min(share, cap + np.float32(FREE_SHARE))
-            )
-        for lane in range(LANES):
-            sums[row, lane] = partial[0, lane] + partial[1, lane] + partial[2, lane] + partial[3, lane]
+        entries, scale = slice(indptr[row], indptr[row + 1]), np.float32(1 / depth[row])
+        _sum_rows(sums[row], weights, caps, indices[entries], data[entries], scale)
     return sums
 
 
-def _vector_add(_: Any, target: Any, at: Any, source: Any, row: Any, factor: Any, first_factor: Any) -> Any:
-    """Do `target[at] += [first_factor, factor, factor, ...] * source[row]` as one vector operation, as numba won't."""
+def _vector_loop(_: Any, out: Any, weights: Any, caps: Any, genes: Any, counts: Any, scale: Any) -> Any:
+    """Write `out = sum(minimum(count * scale, caps[gene] + slack) * weights[gene])` with one vector for all lanes.
+
+    numba does not find this form by itself. The slack is the free counts and, in the first lane, the free share.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        vector = ir.VectorType(ir.FloatType(), LANES)
+        vector, number = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)
+        out, weights, caps, genes, counts = (
+            context.make_array(kind)(context, builder, array)
+            for kind, array in zip(signature.args[:5], arguments, strict=False)
+        )
 
-        def address(position: int) -> Any:
-            start = context.make_array(signature.args[position])(context, builder, arguments[position]).data
-            return builder.gep(builder.bitcast(start, vector.as_pointer()), [arguments[position + 1]])
+        def spread(value: Any) -> Any:
+            first = builder.insert_element(vector(None), value, number(0))
+            return builder.shuffle_vector(first, first, ir.VectorType(number, LANES)(None))
 
-        first = builder.insert_element(vector(None), arguments[4], ir.IntType(32)(0))
-        factors = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
-        factors = builder.insert_element(factors, arguments[5], ir.IntType(32)(0))
-        product = builder.fmul(factors, builder.load(address(2), align=4))
-        builder.store(builder.fadd(builder.load(address(0), align=4), product), address(0), align=4)
+        def add(total: Any, entry: Any) -> None:
+            gene = builder.zext(builder.load(builder.gep(genes.data, [entry])), entry.type)
+            count = builder.load(builder.gep(counts.data, [entry]))
+            share = builder.fmul(spread(context.cast(builder, count, signature.args[4].dtype, types.float32)), scales)
+            cap = builder.fadd(spread(builder.load(builder.gep(caps.data, [gene]))), slack)
+            share = builder.select(builder.fcmp_ordered("<", share, cap), share, cap)
+            row = builder.load(builder.gep(builder.bitcast(weights.data, vector.as_pointer()), [gene]), align=4)
+            builder.store(builder.fadd(builder.load(total), builder.fmul(share, row)), total)
 
-    return types.void(target, types.uint64, source, types.uint64, types.float32, types.float32), generate
+        scales, index = spread(arguments[5]), genes.nitems.type
+        free_counts = builder.fmul(scales, vector([float(FREE_COUNTS)] * LANES))
+        slack = builder.fadd(free_counts, vector([FREE_SHARE] + [0.0] * (LANES - 1)))
+        totals = [cgutils.alloca_once_value(builder, vector(None)) for _ in range(4)]  # so that no addition waits
+        in_fours = builder.and_(genes.nitems, index(-4))
+        with cgutils.for_range_slice(builder, index(0), in_fours, index(4)) as (first, _):
+            for step, total in enumerate(totals):
+                add(total, builder.add(first, index(step)))
+        with cgutils.for_range_slice(builder, in_fours, genes.nitems, index(1)) as (entry, _):
+            add(totals[0], entry)
+        result = reduce(builder.fadd, map(builder.load, totals))
+        builder.store(result, builder.bitcast(out.data, vector.as_pointer()), align=4)
+
+    return types.void(out, weights, caps, genes, counts, scale), generate
 
 
-_add_row = intrinsic(_vector_add)
+_sum_rows = intrinsic(_vector_loop)
