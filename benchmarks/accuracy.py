@@ -1,10 +1,9 @@
-"""Error of every method against known size factors, coverage of the default's intervals, and the README's figure."""
+"""Error of every method on simulated counts, coverage of the default's intervals, and the manual's figure."""
 
 import argparse
 import warnings
 from pathlib import Path
 
-import anndata as ad
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -29,13 +28,6 @@ SCENARIOS = {
     "deep 16S": {**SURVEY, "depth": 100_000},
     "bulk": {"n_cells": 6, "n_genes": 12_000, "groups": 2, "changed": 0.3, "depth": 2e6, "noise": 0.15},
 }
-REAL = {
-    "Blood": ("zheng2017_pbmc_facs", "cell_type"),
-    "Pancreas": ("baron2016_mouse1", "cell_type"),
-    "Cell lines": ("cellbench_sc_celseq2", "cell_line"),
-    "Gut": ("mouse_diet", "diet"),
-    "Ocean": ("tara_oceans", "layer_code"),
-}
 
 
 def all_factors(adata):
@@ -59,23 +51,6 @@ def errors(factors, truth):
 def simulated_errors(scenario, seeds=3):
     runs = (sw.datasets.simulate(**scenario, rng=seed) for seed in range(seeds))
     return sum(errors(all_factors(adata), adata.obs["true_size_factor"]) for adata in runs) / seeds
-
-
-def response_to_thinning(path, label, by_label):
-    """Each cell keeps a known share of its reads; in some cells, 30% of the genes also fall fourfold.
-
-    Those are a random half or, `by_label`, every other group in order of size.
-    This cannot see a bias that was there before.
-    """
-    before, rng = ad.read_h5ad(path), np.random.default_rng(0)
-    treated, falls = rng.random(before.n_obs) < 0.5, rng.random(before.n_vars) < 0.3
-    if by_label:
-        treated = before.obs[label].isin(before.obs[label].value_counts().index[1::2]).to_numpy()
-    before.obs["group"] = before.obs[label].astype(str) + np.where(treated, ", treated", "")
-    kept, after = rng.uniform(0.3, 1, before.n_obs), before.copy()
-    cell = np.repeat(np.arange(before.n_obs), np.diff(before.X.indptr))
-    after.X.data = rng.binomial(after.X.data, kept[cell] / np.where(treated[cell] & falls[after.X.indices], 4, 1))
-    return errors(all_factors(after) / all_factors(before), kept)
 
 
 def coverage(scenario, seeds=40):
@@ -116,27 +91,21 @@ def draw(path):
     figure.savefig(path, dpi=130)
 
 
-def markdown(table):
+def markdown(table, digits=3):
     rows = [["", *table.columns], ["---"] * (table.shape[1] + 1)]
-    rows += [[f"`{name}`", *("refuses" if np.isnan(v) else f"{v:.3f}" for v in row)] for name, row in table.iterrows()]
+    rows += [
+        [f"`{name}`", *("refuses" if np.isnan(v) else f"{v:.{digits}f}" for v in row)] for name, row in table.iterrows()
+    ]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["simulated", "thinned", "coverage", "figure"])
-    parser.add_argument("--data", type=Path, help="the folder of real data, for `thinned`")
-    parser.add_argument("--by-label", action="store_true", help="for `thinned`: change whole cell types or conditions")
+    parser.add_argument("part", choices=["simulated", "coverage", "figure"])
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
     if arguments.part == "figure":
         draw(Path(__file__).parents[1] / "docs/_static/accuracy.png")
-    elif arguments.part == "thinned":
-        if arguments.data is None:
-            parser.error("`thinned` needs --data")
-        paths = {title: (arguments.data / f"{name}.h5ad", label) for title, (name, label) in REAL.items()}
-        found = {title: response_to_thinning(*at, arguments.by_label) for title, at in paths.items() if at[0].exists()}
-        print(markdown(pd.DataFrame(found)))
     else:
         measure = simulated_errors if arguments.part == "simulated" else coverage
         print(markdown(pd.DataFrame({name: measure(scenario) for name, scenario in SCENARIOS.items()})))

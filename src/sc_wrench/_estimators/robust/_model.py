@@ -10,7 +10,7 @@ import numpy as np
 from ..._blas import one_blas_thread
 from ._axes import Axes, find_axes
 from ._centre import find_centre
-from ._constants import CAP, N_GENES
+from ._constants import CAP, N_GENES, SAMPLE_CELLS, WELL_COUNTED
 from ._kinds import Kinds, find_kinds
 from ._offsets import Comparison, group_offsets
 from ._pools import Pools
@@ -76,7 +76,9 @@ def fit_model(block: Block, n_genes: int) -> Fit:
     weight /= weight.sum()
     steady = steady_depth(block, n_genes, weight)
     caps = (CAP[0] * steady.shares * (weight @ (steady.size / block.depth))).astype(np.float32)
-    genes = abundant(steady.shares, N_GENES)
+    # Picking the top few among genes that are all well counted would pick those that rose.
+    well_counted = np.count_nonzero(steady.shares * (weight @ steady.size) > WELL_COUNTED)
+    genes = abundant(steady.shares, max(N_GENES, int(min(well_counted, N_GENES * SAMPLE_CELLS / len(weight)))))
     size = steady.size
     shares = share_table(block, genes, caps, np.arange(len(size)), 1 / size)
 
