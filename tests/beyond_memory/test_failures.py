@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import zarr
 from beyond_memory.storages import around, backed, chunked, contents, lazy, state, write
 
 import sc_wrench as sw
@@ -27,20 +28,26 @@ def refused(adata, error, match=None):
     assert state(adata) == before
 
 
-@both_ways
 @pytest.mark.parametrize("kind", [sp.csr_matrix, sp.csc_matrix, np.array])
-def test_hdf5_truncated_while_open(small, reopen, kind, tmp_path):
+def test_hdf5_truncated_while_open(small, kind, tmp_path):
     path = write(small, tmp_path / "cut.h5ad", kind)
-    adata = reopen(path)
+    adata = backed(path)
     os.truncate(path, path.stat().st_size // 2)
     with refused(adata, OSError, "truncated"):
         sw.pp.size_factors(adata)
 
 
-@both_ways
-def test_hdf5_truncated_between_passes(small, reopen, tmp_path):
+def test_hdf5_truncated_after_read_lazy(atlas, tmp_path):
+    path = write(atlas, tmp_path / "cut.h5ad")
+    adata = lazy(path)
+    os.truncate(path, path.stat().st_size // 2)
+    with refused(adata, OSError, "truncated"):
+        Counts(adata.X).load()
+
+
+def test_hdf5_truncated_between_passes(small, tmp_path):
     path = write(small, tmp_path / "cut.h5ad", np.array)
-    adata = reopen(path)
+    adata = backed(path)
     counts = Counts(adata.X)
     counts.load()
     os.truncate(path, path.stat().st_size // 2)
@@ -62,31 +69,61 @@ def chunk_files(path):
     return sorted(file for file in path.rglob("*") if file.is_file() and file.name[0].isdigit())
 
 
-@both_ways
 @pytest.mark.parametrize("array", ["data", "indices", "indptr"])
 @pytest.mark.parametrize("which", [0, -1])
-def test_sparse_zarr_without_a_chunk(small, reopen, array, which, tmp_path):
-    path = write(small, tmp_path / "gap.zarr", chunks=(300,))
+def test_sparse_zarr_without_a_chunk(small, array, which, tmp_path):
+    path = write(small, tmp_path / "gap.zarr", chunks=(300,), shards=None)
     chunk_files(path / "X" / array)[which].unlink()
-    adata = reopen(path)
+    adata = backed(path)
     with refused(adata, OSError, f"incomplete.*X/{array} lacks 1 chunk"):
         sw.pp.size_factors(adata, "group")
 
 
-def test_damage_is_found_behind_a_lazy_subset(small, tmp_path):
-    path = write(small, tmp_path / "gap.zarr")
+def test_zarr_without_a_shard(tmp_path):
+    array = zarr.create_array(tmp_path, data=np.ones((50, 8)), chunks=(5, 8), shards=(20, 8))
+    Counts(array).load()
+    chunk_files(tmp_path)[-1].unlink()
+    with pytest.warns(UserWarning, match="lacks 1 shard of 3"):
+        Counts(array)
+
+
+@pytest.mark.parametrize("kind", [sp.csr_matrix, sp.csc_matrix])
+@pytest.mark.parametrize(("array", "mark"), [("data", "stored values"), ("indices", "`indices`")])
+def test_lazy_sparse_zarr_without_a_chunk(atlas, kind, array, mark, tmp_path):
+    path = write(atlas, tmp_path / "gap.zarr", kind)
+    chunk_files(path / "X" / array)[0].unlink()
+    adata = lazy(path)
+    with refused(adata, OSError, f"incomplete.*{mark}"):
+        sw.pp.size_factors(adata, "group")
+
+
+@pytest.mark.parametrize("which", [0, 1, -1])
+def test_lazy_sparse_zarr_without_a_chunk_of_indptr(atlas, which, tmp_path):
+    path = write(atlas, tmp_path / "gap.zarr", chunks=(4096,), shards=None)
+    chunk_files(path / "X" / "indptr")[which].unlink()
+    adata = lazy(path)
+    with refused(adata, (OSError, ValueError), "incomplete|corrupt|damaged"):
+        sw.pp.size_factors(adata, "group")
+
+
+def test_a_lazy_column_of_one_gene_is_not_taken_for_damage():
+    column = sp.csr_matrix(np.ones((20_000, 1)))
+    assert (Counts(da.from_array(column, chunks=-1, asarray=False)).load().matrix != column).nnz == 0
+
+
+def test_damage_is_found_behind_a_lazy_subset(atlas, tmp_path):
+    path = write(atlas, tmp_path / "gap.zarr")
     chunk_files(path / "X" / "data")[0].unlink()
     adata = lazy(path)[50:, 3:].copy()
     with refused(adata, OSError, "incomplete"):
         sw.pp.normalize(adata)
 
 
-@both_ways
-def test_dense_zarr_without_a_chunk_is_valid_but_named(small, reopen, tmp_path):
+def test_dense_zarr_without_a_chunk_is_valid_but_named(small, tmp_path):
     path = write(small, tmp_path / "gap.zarr", np.array, chunks=(100, 64), shards=None)
     chunk_files(path / "X")[1].unlink()
     with pytest.warns(UserWarning, match="lacks 1 chunk.*count as zeros"):
-        sw.pp.size_factors(reopen(path))
+        sw.pp.size_factors(backed(path))
 
 
 @both_ways
@@ -159,6 +196,14 @@ def test_normalize_on_a_backed_file_shows_the_way(small, suffix, kind, tmp_path)
     with refused(adata, ValueError, "read_lazy"):
         sw.pp.normalize(adata)
     assert contents(tmp_path) == before
+
+
+def test_an_unknown_kind_of_matrix_is_named():
+    class Foreign:
+        shape, dtype = (3, 2), np.float32
+
+    with pytest.raises(TypeError, match=r"cannot be read from a .*Foreign"):
+        Counts(Foreign())
 
 
 def test_a_large_matrix_chunked_by_gene_is_refused():

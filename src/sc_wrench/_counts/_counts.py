@@ -16,7 +16,7 @@ import scipy.sparse as sp
 from .._report import progress, some
 from .._threads import in_threads
 from ._block import BadValueError, Block, Checker, wrap_csr
-from ._damage import Stores
+from ._damage import check_store, warn_of_absent_chunks
 from ._pass import DESCRIPTION, MAX_LANES, Pass, Summary
 from ._storage import CsrReader, RawRows, is_lazy, is_on_disk, reader_for
 
@@ -50,7 +50,8 @@ class Counts:
         if matrix.shape[1] > MAX_GENES:
             raise ValueError(f"The matrix has {matrix.shape[1]:,} genes, over the limit of {MAX_GENES:,}. Filter them.")
         self.matrix, self.n_jobs, self.allow_fractional = matrix, n_jobs, allow_fractional
-        self._stores = None if self.in_memory else Stores(matrix)
+        check_store(matrix)
+        warn_of_absent_chunks(matrix)
         self._reader = None if is_lazy(matrix) else reader_for(matrix)
         self._rows = np.arange(matrix.shape[0])
         self._names = names or (self._rows, range(matrix.shape[1]))
@@ -143,8 +144,7 @@ class Counts:
                 summary = run_pass(self.matrix, task, self._rows, by_cell, self.n_jobs, self._started)
             else:
                 summary = self._run_in_threads(task, by_cell)
-        if self._stores is not None:
-            self._stores.check()
+        check_store(self.matrix)
         self._depth = np.concatenate(summary.depths)
         return summary
 

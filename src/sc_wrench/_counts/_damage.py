@@ -1,21 +1,18 @@
-"""Stores that have lost data. HDF5 and zarr both read what is gone as zeros, so the stores themselves are asked."""
+"""Stores that have lost data. HDF5 and zarr both read what is gone as zeros, and raise nothing."""
 
 from __future__ import annotations
 
-import asyncio
-import gc
+import math
 import os
 from contextlib import contextmanager
-from functools import partial
-from pathlib import Path
 from pickle import PickleError
 from typing import TYPE_CHECKING, Any
 
 import h5py
 import numpy as np
+import scipy.sparse as sp
 import zarr
 from anndata.abc import CSCDataset, CSRDataset
-from zarr.core.sync import sync
 
 from .._report import counted, warn
 from ._block import CorruptMatrixError
@@ -24,50 +21,9 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
 REPAIR = "Copy or write the store again, and reopen it."
-REQUESTS_AT_ONCE = 64
+UNLESS_ZEROS = "If the matrix really stores that many zeros, call `eliminate_zeros()` on it before you write it."
+BLANK_RUN = 2**13  # entries; the chunks that zarr chooses for a large array are several times as long
 PROGRAM_ERRORS = AssertionError, AttributeError, ImportError, NameError, NotImplementedError, PickleError, TypeError
-
-
-class Stores:
-    """The HDF5 files and zarr arrays that a matrix is read from. Making one checks them."""
-
-    def __init__(self, matrix: Any) -> None:
-        self._files: list[h5py.File | Path] = []
-        self._sparse_arrays: list[Any] = []
-        with reading():
-            for source in _ingredients(matrix):
-                self._add(source)
-        self.check()
-
-    def _add(self, source: Any) -> None:
-        sparse = isinstance(source, CSRDataset | CSCDataset)
-        source = source.group if sparse else source
-        if isinstance(source, h5py.HLObject):
-            self._files.append(source.file)
-        elif isinstance(source, Path) and source.is_file() and h5py.is_hdf5(source):
-            self._files.append(source)
-        elif sparse:
-            self._sparse_arrays += [source[name] for name in ("data", "indices", "indptr")]
-        elif isinstance(source, zarr.Array) and (absent := _absent_chunks(source)):
-            warn(
-                f"{absent} Zarr leaves out chunks that hold only zeros, so these count as zeros. If the store was cut "
-                "short instead, the factors are wrong: compare it with its source."
-            )
-
-    def check(self) -> None:
-        """Refuse a truncated file, or a sparse matrix that lacks a chunk."""
-        for file in self._files:
-            if isinstance(file, Path):
-                with reading(), h5py.File(file) as opened:
-                    _check_length(opened)
-            else:
-                _check_length(file)
-        for array in self._sparse_arrays:
-            if absent := _absent_chunks(array):
-                raise UnreadableError(
-                    f"The store is incomplete. {absent} {REPAIR} If those chunks held only stored zeros, call "
-                    "`eliminate_zeros()` on the matrix before you write it."
-                )
 
 
 class UnreadableError(OSError):
@@ -85,18 +41,49 @@ def reading(advice: str = f"The file may be closed, truncated or damaged. {REPAI
         raise UnreadableError(f"The counts could not be read ({type(error).__name__}: {error}). {advice}") from error
 
 
-def _ingredients(matrix: Any) -> Iterator[Any]:
-    """Yield the matrix itself or, for a Dask array, every object that its graph was built from."""
-    waiting, seen = [getattr(matrix, "dask", matrix)], set()
-    while waiting:
-        item = waiting.pop()
-        if isinstance(item, int | str) or id(item) in seen:
-            continue
-        seen.add(id(item))
-        if isinstance(item, dict | list | tuple | partial) or type(item).__module__.startswith("dask."):
-            waiting += gc.get_referents(item)
-        else:
-            yield item
+def check_store(matrix: Any) -> None:
+    """Refuse a backed matrix whose file is truncated, or which is sparse and lacks a chunk. Others pass."""
+    sparse = isinstance(matrix, CSRDataset | CSCDataset)
+    source = matrix.group if sparse else matrix
+    with reading():
+        if isinstance(source, h5py.HLObject):
+            _check_length(source.file)
+        elif sparse:
+            for name in ("data", "indices", "indptr"):
+                if absent := _absent_chunks(source[name]):
+                    raise UnreadableError(f"The store is incomplete. {absent} {REPAIR} {UNLESS_ZEROS}")
+
+
+def warn_of_absent_chunks(matrix: Any) -> None:
+    """Point out the gaps of a dense zarr array, which may well be whole."""
+    with reading():
+        absent = isinstance(matrix, zarr.Array) and _absent_chunks(matrix)
+    if absent:
+        warn(
+            f"{absent} Zarr leaves out chunks that hold only zeros, so these count as zeros. If the store was cut "
+            "short instead, the factors are wrong: compare it with its source."
+        )
+
+
+def check_chunk(chunk: Any) -> None:
+    """Refuse a sparse Dask chunk that bears the marks of lost data. Dask does not tell which store it came from."""
+    if not (sp.issparse(chunk) and chunk.format in ("csr", "csc")):
+        return
+    width = chunk.shape[chunk.format == "csr"]
+    if _has_blank_run(chunk.data):
+        found = f"{BLANK_RUN:,} stored values in a row are zero. {REPAIR} {UNLESS_ZEROS}"
+    elif _has_blank_run(chunk.indices) and not chunk.has_canonical_format:
+        found = f"{BLANK_RUN:,} of its `indices` in a row are zero. {REPAIR}"
+    elif (chunk.indptr[1:] - chunk.indptr[:-1] > 2 * width + BLANK_RUN).any():
+        found = f"its `indptr` gives one cell or gene the entries of many. {REPAIR}"
+    else:
+        return
+    raise UnreadableError(f"The store seems incomplete or truncated: {found}")
+
+
+def _has_blank_run(values: np.ndarray) -> bool:
+    runs = values[: len(values) - len(values) % BLANK_RUN].reshape(-1, BLANK_RUN)
+    return not runs[runs[:, 0] == 0].any(axis=1).all()
 
 
 def _check_length(file: h5py.File) -> None:
@@ -110,16 +97,18 @@ def _check_length(file: h5py.File) -> None:
 
 
 def _absent_chunks(array: Any) -> str:
-    """Describe the chunks that a zarr array's store does not hold, if any. Not every store can be listed."""
-    grid = [-(-length // step) for length, step in zip(array.shape, array.shards or array.chunks, strict=True)]
-    keys = [array.metadata.encode_chunk_key(position) for position in np.ndindex(*grid)]
-
-    async def look_up(batch: list[str]) -> list[bool]:
-        return await asyncio.gather(*((array.store_path / key).exists() for key in batch))
-
-    found: list[bool] = []
-    for first in range(0, len(keys), REQUESTS_AT_ONCE):
-        found += sync(look_up(keys[first : first + REQUESTS_AT_ONCE]))
-    if all(found):
+    """Describe the chunks or shards that a zarr array's store does not hold, if any."""
+    if not array.store.supports_listing:
         return ""
-    return f"{array.store_path} lacks {counted(found.count(False), 'chunk')}, such as {keys[found.index(False)]!r}."
+    stored_shape = array.shards or array.chunks
+    expected = math.prod(-(-length // step) for length, step in zip(array.shape, stored_shape, strict=True))
+    try:
+        found = array.nchunks_initialized * math.prod(array.chunks) // math.prod(stored_shape)
+        # A web server without an index lists nothing, not even the array's metadata.
+        if found >= expected or not (found or array.nbytes_stored()):
+            return ""
+    except (FileNotFoundError, PermissionError):
+        return ""
+    return (
+        f"{array.store_path} lacks {counted(expected - found, 'shard' if array.shards else 'chunk')} of {expected:,}."
+    )

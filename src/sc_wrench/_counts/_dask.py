@@ -1,4 +1,4 @@
-"""Passes and division as Dask graphs. Imported only when the counts are a Dask array."""
+"""Passes as Dask graphs. Imported only when the counts are a Dask array."""
 
 from __future__ import annotations
 
@@ -19,8 +19,7 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 
 from .._report import BAR, QUIET_SECONDS, Bar, progress
 from ._block import wrap_csr
-from ._damage import UnreadableError, reading
-from ._divide import divide_rows, result_dtype
+from ._damage import UnreadableError, check_chunk, reading
 from ._pass import DESCRIPTION, MAX_LANES, Summary
 from ._storage import is_lazy, reader_for, side_by_side
 
@@ -79,13 +78,6 @@ def map_paired_bands(
         if heights[band]
     ]
     return np.concatenate(graph.compute(parts, n_jobs, time.monotonic()).results)
-
-
-def divide_lazily(matrix: da.Array, divisors: np.ndarray) -> da.Array:
-    """Divide each row, chunk by chunk, when the result is computed."""
-    column = da.from_array(divisors[:, None], chunks=(matrix.chunks[0], 1))
-    meta = matrix._meta.astype(result_dtype(matrix.dtype))
-    return da.map_blocks(_divide_chunk, matrix, column, dtype=meta.dtype, meta=meta, chunks=matrix.chunks)
 
 
 class _Graph:
@@ -167,6 +159,7 @@ def _summarize(task: Pass, bands: Sequence[Any], places: Sequence[tuple[np.ndarr
     summary = task.start()
     try:
         for band, place in zip(bands, places, strict=True):
+            check_chunk(band)
             task.visit(summary, reader_for(band), *place)
     except Exception as error:
         raise _PassError(error) from error
@@ -181,8 +174,5 @@ def _pair(function: Callable[..., np.ndarray], *arguments: Any) -> Summary:
 
 
 def _compress(chunk: Any) -> Any:
+    check_chunk(chunk)
     return wrap_csr(*reader_for(chunk).read(np.arange(chunk.shape[0])), chunk.shape[1])
-
-
-def _divide_chunk(chunk: Any, column: np.ndarray) -> Any:
-    return divide_rows(chunk, column[:, 0], n_jobs=1)

@@ -36,9 +36,7 @@ def make_room(matrix: Any) -> Room | None:
 def divide_rows(matrix: Any, divisors: np.ndarray, *, room: Room | None = None, n_jobs: int | None = None) -> Any:
     """Divide a checked matrix. The result has its format and shares no buffer with it."""
     if is_lazy(matrix):
-        from ._dask import divide_lazily
-
-        return divide_lazily(matrix, divisors)
+        return _divide_lazily(matrix, divisors)
     if sp.issparse(matrix):
         return _divide_sparse(matrix if matrix.format == "csc" else matrix.tocsr(), 1 / divisors, room, n_jobs)
     result = np.empty_like(matrix, result_dtype(matrix.dtype), subok=False)
@@ -50,6 +48,18 @@ def divide_rows(matrix: Any, divisors: np.ndarray, *, room: Room | None = None, 
 
     list(in_threads(divide, range(0, len(result), step), n_jobs))
     return result
+
+
+def _divide_lazily(matrix: Any, divisors: np.ndarray) -> Any:
+    import dask.array as da
+
+    column = da.from_array(divisors[:, None], chunks=(matrix.chunks[0], 1))
+    meta = matrix._meta.astype(result_dtype(matrix.dtype))
+    return da.map_blocks(_divide_chunk, matrix, column, dtype=meta.dtype, meta=meta, chunks=matrix.chunks)
+
+
+def _divide_chunk(chunk: Any, column: np.ndarray) -> Any:
+    return divide_rows(chunk, column[:, 0], n_jobs=1)
 
 
 def _blank(matrix: Any) -> Room:

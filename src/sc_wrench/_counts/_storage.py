@@ -5,8 +5,10 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Any
 
+import h5py
 import numpy as np
 import scipy.sparse as sp
+import zarr
 from anndata.abc import CSCDataset, CSRDataset
 
 from .._jit import kernel
@@ -29,7 +31,7 @@ def is_lazy(matrix: Any) -> bool:
 
 def is_on_disk(matrix: Any) -> bool:
     """Tell a backed sparse matrix, or an HDF5 or zarr array."""
-    return not (isinstance(matrix, np.ndarray) or sp.issparse(matrix) or is_lazy(matrix))
+    return isinstance(matrix, CSRDataset | CSCDataset | h5py.Dataset | zarr.Array)
 
 
 class Reader(ABC):
@@ -146,7 +148,7 @@ class BackedDenseReader(DenseReader):
     def __init__(self, matrix: Any) -> None:
         super().__init__(matrix)
         n_genes = matrix.shape[1]
-        height, width = getattr(matrix, "chunks", None) or (1, n_genes)
+        height, width = matrix.chunks or (1, n_genes)
         height = min(height, MAX_DENSE_BAND // n_genes)
         height *= max(DISK_BLOCK_ENTRIES // (height * n_genes), 1)
         self.block_entries = height * n_genes
@@ -172,9 +174,14 @@ def reader_for(matrix: Any) -> Reader:
             )
         with reading():
             matrix = matrix.to_memory()
-    if not sp.issparse(matrix):
-        return BackedDenseReader(matrix) if is_on_disk(matrix) else DenseReader(matrix)
-    return CscReader(matrix) if matrix.format == "csc" else CsrReader(matrix.tocsr())
+    if sp.issparse(matrix):
+        return CscReader(matrix) if matrix.format == "csc" else CsrReader(matrix.tocsr())
+    if is_on_disk(matrix):
+        return BackedDenseReader(matrix)
+    if hasattr(matrix, "__array__"):
+        return DenseReader(matrix)
+    kind = f"{type(matrix).__module__}.{type(matrix).__name__}"
+    raise TypeError(f"Counts cannot be read from a {kind}. Convert them to a NumPy array or a SciPy sparse matrix.")
 
 
 def side_by_side(tiles: list[Any]) -> Any:
