@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from collections.abc import Mapping
+from unittest import mock
 
 import anndata as ad
 import dask.array as da
@@ -194,3 +195,12 @@ np.save(sys.argv[2], found)
     subprocess.run([sys.executable, "-c", script, write(small, tmp_path / "a.h5ad"), tmp_path / "a.npy"], check=True)
     expected = factors(around(small.X, small), "group")
     np.testing.assert_allclose(np.load(tmp_path / "a.npy"), [expected, expected], rtol=1e-6)
+
+
+@given(st.integers(0, 99), st.sets(st.integers(0, 699), min_size=1), st.sampled_from(["f4", "f8", "u1", "i8", "?"]))
+def test_csc_in_many_bands_is_read_as_scipy_reads_it(seed, chosen, dtype):
+    matrix = sp.csc_array(np.random.default_rng(seed).poisson([0, 0.02, 1, 9], (700, 4)).astype(dtype))
+    rows = np.array(sorted(chosen))
+    with mock.patch("sc_wrench._counts._storage.BLOCK_ENTRIES", 1):
+        counts = Counts(matrix)
+    np.testing.assert_array_equal(counts.take(rows).load().matrix.toarray(), matrix.toarray()[rows])

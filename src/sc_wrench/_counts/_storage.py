@@ -20,6 +20,9 @@ RawRows = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 BLOCK_ENTRIES = 2**19  # a block stays in the processor's cache from its check to its kernel
 DISK_BLOCK_ENTRIES = 2**22
+MARKS_PER_BLOCK = 2
+GENES_FETCHED_AHEAD = 32
+ENTRIES_PER_CACHE_LINE = 16
 MAX_CSC_ENTRIES_ON_DISK = 2**28
 MAX_DENSE_BAND = 2**28
 
@@ -104,31 +107,44 @@ class BackedCsrReader(BandReader):
 
 
 class CscReader(Reader):
-    """CSC in memory, transposed one band of rows at a time."""
+    """CSC in memory, transposed one band of rows at a time.
+
+    `marks[gene, k]` is where the gene's column reaches row `k * stride`, so that no band has to search for its entries.
+    """
 
     def __init__(self, matrix: Any) -> None:
         n_cells, n_genes = matrix.shape
         _check_indptr(matrix.indptr, n_genes, min(len(matrix.indices), len(matrix.data)))
-        unflagged = sp.csc_array((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
-        matrix = unflagged if unflagged.has_sorted_indices else unflagged.sorted_indices()
-        edges = np.unique(matrix.indptr)
-        if matrix.nnz and not 0 <= matrix.indices[edges[:-1]].min() <= matrix.indices[edges[1:] - 1].max() < n_cells:
-            raise CorruptMatrixError(f"it holds an index outside its {n_cells:,} rows")
         super().__init__(matrix.astype(np.float64) if matrix.dtype.itemsize > 8 else matrix)
-        self.block_entries = max(BLOCK_ENTRIES, 128 * n_genes)  # each band searches every column
+        self.block_entries = max(BLOCK_ENTRIES, 64 * n_genes)  # each band visits every column
+        self.stride = max(self.block_entries // (matrix.nnz // max(n_cells, 1) + 1) // MARKS_PER_BLOCK, 1)
+        if not self._survey():
+            self.matrix = sp.csc_array((self.matrix.data, matrix.indices, matrix.indptr), matrix.shape).sorted_indices()
+            if not self._survey():
+                raise CorruptMatrixError(f"it holds an index outside its {n_cells:,} rows")
+
+    def _survey(self) -> bool:
+        n_cells, n_genes = self.matrix.shape
+        self.lengths = np.zeros(n_cells, np.int64)
+        self.marks = np.empty((n_genes, -(-n_cells // self.stride) + 1), self.matrix.indptr.dtype)
+        return _survey_columns(self.matrix.indptr, self.matrix.indices, self.stride, self.lengths, self.marks)
 
     def entries_before(self, rows: np.ndarray) -> np.ndarray:
-        return rows * (self.matrix.nnz // self.matrix.shape[0] + 1)
+        return rows // (MARKS_PER_BLOCK * self.stride) * self.block_entries
 
     def read(self, rows: np.ndarray) -> RawRows:
-        matrix, first = self.matrix, int(rows[0])
-        place = np.full(rows[-1] + 1 - first, len(rows), np.uint32)  # one past the last, for the rows between
-        place[rows - first] = np.arange(len(rows))
-        spans, lengths = np.empty((matrix.shape[1], 2), np.uint64), np.zeros(len(rows) + 1, np.int64)
-        _find_spans(matrix.indptr, matrix.indices, matrix.shape[0], first, place, spans, lengths)
-        indptr = np.append(0, np.cumsum(lengths[:-1]))
-        indices, data = np.empty(indptr[-1], np.int32), np.empty(indptr[-1], matrix.dtype)
-        _transpose(spans, matrix.indices, matrix.data, first, place, indptr[:-1].astype(np.uint64), indices, data)
+        low, high = int(rows[0]) // self.stride, int(rows[-1]) // self.stride + 1
+        first, indptr = low * self.stride, np.append(0, np.cumsum(self.lengths[rows]))
+        # Rows that were not asked for all write to one spare entry, which costs less than a test for them.
+        cursors = np.full((high - low) * self.stride, indptr[-1], np.uint64)
+        wanted = np.zeros(len(cursors), np.uint8)
+        cursors[rows - first], wanted[rows - first] = indptr[:-1], 1
+        # With gene and value side by side, scattering an entry touches one cache line.
+        entries = np.empty(indptr[-1] + 1, np.dtype([("gene", np.int32), ("value", self.matrix.dtype)], align=True))
+        spans = self.marks[:, low].astype(np.uint64), self.marks[:, high].astype(np.uint64)
+        _transpose(*spans, self.matrix.indices, self.matrix.data, first, cursors, wanted, entries)
+        indices, data = np.empty(indptr[-1], np.int32), np.empty(indptr[-1], self.matrix.dtype)
+        _split(entries, indices, data)
         return indptr, indices, data
 
 
@@ -222,49 +238,53 @@ def _compress(dense: np.ndarray, indptr: np.ndarray, indices: np.ndarray, data: 
 
 
 @kernel
-def _find_spans(
-    indptr: np.ndarray,
-    cells: np.ndarray,
-    n_cells: int,
-    first: int,
-    place: np.ndarray,
-    spans: np.ndarray,
-    lengths: np.ndarray,
-) -> None:
-    """Locate each column's entries in the band of rows from `first`, and count those of each row that has a `place`."""
-    for gene in range(len(spans)):
-        low, end = np.int64(indptr[gene]), np.int64(indptr[gene + 1])
-        # A first look where an even spread would put the band saves most of the bisection's cache misses.
-        high, middle, reach = end, low + (end - low) * first // n_cells, 32
-        while low < high:
-            if cells[middle] < first:
-                low = middle + 1
-                middle = min(middle + reach, (low + high) >> 1)
-            else:
-                high = middle
-                middle = max(middle - reach, (low + high) >> 1)
-            reach = min(4 * reach, n_cells)
-        spans[gene, 0] = at = np.uint64(low)
-        while at < np.uint64(end) and cells[at] < first + len(place):
-            lengths[place[np.uint64(cells[at] - first)]] += 1
-            at += np.uint64(1)
-        spans[gene, 1] = at
+def _survey_columns(indptr: np.ndarray, cells: np.ndarray, stride: int, lengths: np.ndarray, marks: np.ndarray) -> bool:
+    """Count each row's entries and set the marks. Give up at a column that is out of order or out of range."""
+    for gene in range(len(marks)):
+        column = cells[indptr[gene] : indptr[gene + 1]]
+        unsorted = np.uint32(0)
+        for k in range(len(column) - 1):
+            unsorted |= np.uint32(column[k + 1] < column[k])
+        if unsorted or (len(column) and (column[0] < 0 or column[-1] >= len(lengths))):
+            return False
+        at, end = np.uint64(0), np.uint64(len(column))
+        for mark in range(marks.shape[1]):
+            while at < end and column[at] < mark * stride:
+                lengths[np.uint64(column[at])] += 1
+                at += np.uint64(1)
+            marks[gene, mark] = indptr[gene] + np.int64(at)
+    return True
 
 
 @kernel
 def _transpose(
-    spans: np.ndarray,
+    starts: np.ndarray,
+    stops: np.ndarray,
     cells: np.ndarray,
     values: np.ndarray,
     first: int,
-    place: np.ndarray,
     cursors: np.ndarray,
-    indices: np.ndarray,
-    data: np.ndarray,
-) -> None:
-    for gene in range(len(spans)):
-        for k in range(spans[gene, 0], spans[gene, 1]):
-            row = place[np.uint64(cells[k] - first)]
-            if row < len(cursors):
-                at = cursors[row]
-                indices[at], data[at], cursors[row] = gene, values[k], at + np.uint64(1)
+    wanted: np.ndarray,
+    entries: np.ndarray,
+) -> float:
+    """Scatter a band's entries to their rows. The sum is returned only so that the compiler keeps its reads."""
+    touched = 0.0
+    for gene in range(len(starts)):
+        if gene % GENES_FETCHED_AHEAD == 0:
+            # Each column's part lies elsewhere in memory: touching many at once overlaps the waits.
+            for ahead in range(gene, min(gene + GENES_FETCHED_AHEAD, len(starts))):
+                for k in range(starts[ahead], stops[ahead], np.uint64(ENTRIES_PER_CACHE_LINE)):
+                    touched += cells[k] + values[k]
+        for k in range(starts[gene], stops[gene]):
+            row, value = np.uint64(cells[k] - first), values[k]
+            at = cursors[row]
+            cursors[row] = at + np.uint64(wanted[row])
+            entry = entries[at]
+            entry["gene"], entry["value"] = gene, value
+    return touched
+
+
+@kernel
+def _split(entries: np.ndarray, indices: np.ndarray, data: np.ndarray) -> None:
+    for k in range(len(indices)):
+        indices[k], data[k] = entries[k]["gene"], entries[k]["value"]
