@@ -44,6 +44,7 @@ def test_before_and_after_normalize_and_log1p(adata, tool):
 
 
 @every_tool
+@pytest.mark.filterwarnings("error:The size factors under")
 def test_counts_in_raw(adata, tool):
     expected = run(tool, adata.copy())
     adata.raw = adata.copy()
