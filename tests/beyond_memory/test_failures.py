@@ -79,6 +79,19 @@ def test_sparse_zarr_without_a_chunk(small, array, which, tmp_path):
         sw.pp.size_factors(adata, "group")
 
 
+@pytest.mark.parametrize("forbidden", [False, True])
+def test_a_store_that_cannot_be_listed_is_read(small, forbidden, tmp_path, monkeypatch):
+    async def list_nothing(store, prefix):
+        if forbidden:
+            raise RuntimeError("403")
+        for key in ():
+            yield key
+
+    matrix = backed(write(small, tmp_path / "a.zarr")).X
+    monkeypatch.setattr(zarr.storage.LocalStore, "list_prefix", list_nothing)
+    assert (Counts(matrix).load().matrix != small.X).nnz == 0
+
+
 def test_zarr_without_a_shard(tmp_path):
     array = zarr.create_array(tmp_path, data=np.ones((50, 8)), chunks=(5, 8), shards=(20, 8))
     Counts(array).load()

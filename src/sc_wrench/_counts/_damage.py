@@ -56,9 +56,7 @@ def check_store(matrix: Any) -> None:
 
 def warn_of_absent_chunks(matrix: Any) -> None:
     """Point out the gaps of a dense zarr array, which may well be whole."""
-    with reading():
-        absent = isinstance(matrix, zarr.Array) and _absent_chunks(matrix)
-    if absent:
+    if isinstance(matrix, zarr.Array) and (absent := _absent_chunks(matrix)):
         warn(
             f"{absent} Zarr leaves out chunks that hold only zeros, so these count as zeros. If the store was cut "
             "short instead, the factors are wrong: compare it with its source."
@@ -103,11 +101,12 @@ def _absent_chunks(array: Any) -> str:
     stored_shape = array.shards or array.chunks
     expected = math.prod(-(-length // step) for length, step in zip(array.shape, stored_shape, strict=True))
     try:
-        found = array.nchunks_initialized * math.prod(array.chunks) // math.prod(stored_shape)
-        # A web server without an index lists nothing, not even the array's metadata.
-        if found >= expected or not (found or array.nbytes_stored()):
-            return ""
-    except (FileNotFoundError, PermissionError):
+        with reading():
+            found = array.nchunks_initialized * math.prod(array.chunks) // math.prod(stored_shape)
+            # A web server without an index lists nothing, not even the array's metadata.
+            if found >= expected or not (found or array.nbytes_stored()):
+                return ""
+    except UnreadableError:  # many a store may be read but not listed
         return ""
     return (
         f"{array.store_path} lacks {counted(expected - found, 'shard' if array.shards else 'chunk')} of {expected:,}."
