@@ -44,6 +44,7 @@ CONTROLS = {
     "CRISPR, large": "crispr_sanson2018",
     "Spiked stool": "zemb2020_ecoli_spiked",
 }
+CHANGES = ["treated", "by label", "hidden", "depth"]
 RUNS = {
     "labels": {"groupby": "label"},
     "no labels": {},
@@ -74,7 +75,7 @@ def factors(counts, obs, options):
 
 
 def module_of(counts, rng):
-    """The quarter of the genes that go most with one gene that varies, with the others' order left to chance."""
+    """The quarter of the genes that go most with one gene that varies, give or take chance."""
     logs = np.log1p(counts.toarray() / totals(counts)[:, None] * np.median(totals(counts)))
     logs -= logs.mean(axis=0)
     spread = logs.std(axis=0) + 1e-9
@@ -84,17 +85,19 @@ def module_of(counts, rng):
 
 
 def thinning(adata):
-    """Yield the counts after a change and the share of reads that each sample kept, which is the truth."""
+    """Yield the counts and labels after a change, and the share of reads that each sample kept, which is the truth."""
     rng, counts, labels = np.random.default_rng(0), sp.coo_matrix(adata.X), adata.obs["label"]
     doses = {
         "depth": np.zeros(adata.n_obs),
         "by label": labels.isin(labels.value_counts().index[::2]).to_numpy(float),
         "hidden": (rng.random(adata.n_obs) < 0.4) * rng.uniform(0.5, 1, adata.n_obs),
+        "treated": np.random.default_rng(1).permutation(adata.n_obs) % 2.0,
     }
     for name, dose in doses.items():
         kept, falls = rng.uniform(0.3, 1, adata.n_obs), module_of(counts, rng)
         values = rng.binomial(counts.data, kept[counts.row] / 4 ** (dose[counts.row] * falls[counts.col]))
-        yield name, sp.csr_matrix((values, (counts.row, counts.col)), counts.shape), kept
+        obs = adata.obs.assign(label=labels.astype(object) + np.where((name == "treated") & (dose > 0), "+", ""))
+        yield name, sp.csr_matrix((values, (counts.row, counts.col)), counts.shape), obs, kept
 
 
 def over_library_size(estimate, depth, truth):
@@ -105,9 +108,8 @@ def over_library_size(estimate, depth, truth):
 def responses(adata, changes, runs):
     found = {}
     for run, options in runs.items():
-        before = factors(adata.X, adata.obs, options)
-        for name, counts, kept in changes:
-            response = factors(counts, adata.obs, options) / before
+        for name, counts, obs, kept in changes:
+            response = factors(counts, obs, options) / factors(adata.X, obs, options)
             found[name, run] = over_library_size(response, totals(counts) / totals(adata.X), kept)
     return pd.Series(found)
 
@@ -127,7 +129,7 @@ def beside_others(folder):
         data = {title: read(folder, *study) for title, study in studies.items()}
         table = pd.DataFrame({title: responses(each, list(thinning(each)), RUNS) for title, each in data.items()}).T
         table.loc["Mean"] = geometric_mean(table)
-        print(markdown(table[["by label", "hidden", "depth"]].pipe(flat), 2), end="\n\n")
+        print(markdown(table[CHANGES].pipe(flat), 2), end="\n\n")
     controls = {title: against_controls(read(folder, name, "group"), RUNS) for title, name in CONTROLS.items()}
     print(markdown(pd.DataFrame(controls).T, 2))
 
@@ -164,7 +166,7 @@ def without_mechanisms(folder):
             rows[name] = geometric_mean(pd.DataFrame([responses(adata, changes, runs) for adata, changes in data]))
             for run, ratio in geometric_mean(pd.DataFrame([against_controls(each, runs) for each in controls])).items():
                 rows[name]["controls", run] = ratio
-    print(markdown(pd.DataFrame(rows).T[["by label", "hidden", "depth", "controls"]].pipe(flat), 2))
+    print(markdown(pd.DataFrame(rows).T[[*CHANGES, "controls"]].pipe(flat), 2))
 
 
 if __name__ == "__main__":
