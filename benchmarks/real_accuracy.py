@@ -32,7 +32,7 @@ SET_ASIDE = {
     "Brain": ("zeisel2015_1000genes", "cell_type"),
     "Glioblastoma": ("zhao2021_glioblastoma", "sample_id"),
     "Multiplets": ("cimseq_sorted_multiplets_reads", "plate"),
-    "Rat liver": ("bulk_seqc_rat_tox", "condition"),
+    "Rat tissue": ("bulk_seqc_rat_tox", "condition"),
     "Metagenomes": ("wirbel2019_crc", "study"),
     "Daily stool": ("vandeputte2021_daily", "group"),
 }

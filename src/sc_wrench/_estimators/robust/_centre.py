@@ -50,7 +50,9 @@ def find_centre(axes: Axes, shares: np.ndarray, size: np.ndarray, cell_weight: n
         / (1 + (spread / USUAL_SHIFT**2) ** 4)
         / (1 + (INDEPENDENT_GENES * weight @ weight) ** 2)
     )
-    return Centre(turn @ (trust * slopes), turn * np.sqrt(np.maximum(spread - prior @ noise, 0) / 4 + error))
+    core = weight**2 / prior / (weight @ (weight / prior))
+    width = np.maximum(np.minimum(core @ squares, spread) - core @ noise, 0)
+    return Centre(turn @ (trust * slopes), turn * np.sqrt(width / 4 + error))
 
 
 def densest(points: np.ndarray, prior: np.ndarray, noise: np.ndarray) -> np.ndarray:
