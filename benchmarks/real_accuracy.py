@@ -1,4 +1,4 @@
-"""The default's error on real counts, over library size's: beside other methods, or with each mechanism switched off."""
+"""The default's error on real counts, over library size's: beside other methods, or with each part switched off."""
 
 import argparse
 import warnings

@@ -42,10 +42,10 @@ def beside_scanpy(_):
 
 
 def groups(_):
-    for n_groups in (20, 500):
-        adata = large_input(groups=n_groups)
-        both, estimate = (took(function, adata, "group", 2) for function in (sw.pp.normalize, sw.pp.size_factors))
-        print(f"{n_groups} groups: normalize {both:.2f} s, size_factors {estimate:.2f} s")
+    adata = sw.datasets.simulate(100_000, 5000, groups=20, depth=2000)
+    for n_groups in (20, 1000, 10_000):
+        adata.obs["many"] = np.arange(adata.n_obs) % n_groups
+        print(f"{n_groups:,} groups: {took(sw.pp.size_factors, adata, 'many', 1):.2f} s")
 
 
 def cells(_):

@@ -77,8 +77,8 @@ def fit_model(block: Block, n_genes: int) -> Fit:
     steady = steady_depth(block, n_genes, weight)
     caps = (CAP[0] * steady.shares * (weight @ (steady.size / block.depth))).astype(np.float32)
     # Picking the top few among genes that are all well counted would pick those that rose.
-    well_counted = np.count_nonzero(steady.shares * (weight @ steady.size) > WELL_COUNTED)
-    genes = abundant(steady.shares, max(N_GENES, int(min(well_counted, N_GENES * SAMPLE_CELLS / len(weight)))))
+    well_counted = int(np.count_nonzero(steady.shares * (weight @ steady.size) > WELL_COUNTED))
+    genes = abundant(steady.shares, max(N_GENES, min(well_counted, N_GENES * SAMPLE_CELLS // len(weight))))
     size = steady.size
     shares = share_table(block, genes, caps, np.arange(len(size)), 1 / size)
 
