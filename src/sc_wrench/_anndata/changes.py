@@ -33,7 +33,7 @@ class Changes:
     ) -> None:
         """Put one run's results in place of any earlier ones under `key`."""
         earlier = record.under(adata, key)
-        run = float(np.mean((factors.depth * factors.composition)[factors.depth > 0]))
+        run = factors.details.get("run") or float(np.mean((factors.depth * factors.composition)[factors.depth > 0]))
         obs: dict[str, Any] = {
             "depth": factors.depth,
             "composition_factor": factors.composition,
@@ -73,11 +73,11 @@ class Changes:
     def add_move(self, adata: AnnData, key: str, result: str, counts: str, scale: float) -> None:
         """Note that `result` will hold the matrix at `counts`, divided by the size factors, times `scale`."""
         for name, entry in {**adata.uns, **self.uns}.items():
-            if record.is_record(entry):
+            if record.has_moves(entry):
                 # Counts that stood where the result will have moved, and earlier results in that place are gone.
                 moves = {slot: counts if source == result else source for slot, source in record.moves(entry).items()}
                 moves.pop(result, None)
-                updates: dict[str, Any] = {"counts": counts} if entry["counts"] == result else {}
+                updates: dict[str, Any] = {"counts": counts} if entry.get("counts") == result else {}
                 if name == key:
                     moves[result] = counts
                     updates |= {"result": result, "scale": scale}

@@ -22,11 +22,12 @@ if TYPE_CHECKING:
 FORMAT = 2
 PACKAGE = "sc-wrench"
 SIZE_FACTORS = "size_factors"
+NORMALIZE = "normalize"  # the tool of an entry that only notes matrices divided by given factors
 DEFAULT_KEY = "wrench"
 FACTOR_COLUMNS = "depth", "composition_factor", "size_factor"
 ENTRIES_OF_FORMAT_1 = {"format", "params", "counts", "normalized", "groups"}
 ENTRIES = ENTRIES_OF_FORMAT_1 | {"run", "n_genes"}
-OPTIONAL_ENTRIES = {"version", "result", "scale", "obs_keys", "var_keys", "errors", "covariates"}
+OPTIONAL_ENTRIES = {"version", "result", "scale", "obs_keys", "var_keys", "errors", "covariates", "model", "applied"}
 
 
 def tool_of(entry: Any) -> str | None:
@@ -40,6 +41,13 @@ def is_record(entry: Any) -> bool:
         return False
     whole = (ENTRIES_OF_FORMAT_1 if entry.get("format") == 1 else ENTRIES) <= entry.keys()
     return whole and "method" in entry["params"] and {"result", "counts"} <= entry["normalized"].keys()
+
+
+def has_moves(entry: Any) -> bool:
+    """Tell whether an entry of `uns` says where the counts of normalized matrices are."""
+    if tool_of(entry) == NORMALIZE:
+        return {"result", "counts"} <= set(entry.get("normalized", ()))
+    return is_record(entry)
 
 
 def under(adata: AnnData, key: str) -> Mapping[str, Any]:
@@ -89,7 +97,7 @@ def _is_remnant(adata: AnnData, key: str, tool: str) -> bool:
 
 def normalized_slots(adata: AnnData) -> dict[str, str]:
     """Map each matrix that `normalize` wrote, under any key, to where its counts were left."""
-    return {slot: counts for key in adata.uns for slot, counts in moves(under(adata, key)).items()}
+    return {slot: counts for entry in adata.uns.values() if has_moves(entry) for slot, counts in moves(entry).items()}
 
 
 def moves(record: Mapping[str, Any]) -> dict[str, str]:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 ROUNDING = 1e-6  # what is left of a number that went through float32
 CONCAT = "Concatenate first, with `merge='same'` to keep `var`"
+AGAIN = f"{CONCAT}, and then call `sw.pp.size_factors` on all cells together."
 
 
 def check_replaceable(adata: AnnData, slot: str, source: str, *, fractional: bool, n_jobs: int | None) -> None:
@@ -110,6 +111,11 @@ class Stored:
     used: np.ndarray | None  # None if `var` has lost its note of the genes used
     matrix: Any  # what is now where the record has the counts, if anything
 
+    @property
+    def typical_depth(self) -> float:
+        """The depth at which a cell with a composition factor of 1 has a size factor of 1."""
+        return float((self.depth * self.composition / self.size).max()) or 1.0
+
     def verify(self, counts: Counts) -> None:
         """Rule 2: the cells of `counts` must have their stored depths or, once genes are filtered, no more.
 
@@ -139,24 +145,27 @@ def stored_factors(adata: AnnData, key: str) -> Stored:
     if not record.has_factor_columns(adata, key):
         raise record.missing(key, record.SIZE_FACTORS)
     depth, composition, size = (numbers(adata.obs, f"{key}_{name}") for name in record.FACTOR_COLUMNS)
-    again = f"{CONCAT}, and then call `sw.pp.size_factors` on all cells together."
     if (bad := ~(np.isfinite(size) & (size > 0))).any():
         raise StaleFactorsError(
-            f"`adata.obs['{key}_size_factor']` is not a positive number for {some(adata.obs_names[bad])}. {again}"
+            f"`adata.obs['{key}_size_factor']` is not a positive number for {some(adata.obs_names[bad])}. {AGAIN}"
         )
-    entry = record.under(adata, key)
-    recorded = entry.get("run") if f"{key}_run" in adata.obs.columns else None
-    if not is_one_run(_runs(adata, key)[depth > 0], recorded):
-        raise StaleFactorsError(
-            f"The size factors under {key!r} and their record come from different calls, each on a scale of its own. "
-            f"{again}"
-        )
-    if not entry:
+    check_one_call(adata, key)
+    if not (entry := record.under(adata, key)):
         raise record.missing(key, record.SIZE_FACTORS)
     used: np.ndarray | None = np.ones(adata.n_vars, bool)
     if (name := f"{key}_used") in record.texts(entry.get("var_keys", ())):
         used = column(adata.var, name, "var").isin([True]).to_numpy() if name in adata.var.columns else None
     return Stored(key, entry, depth, composition, size, used, slots.get(adata, entry["counts"]))
+
+
+def check_one_call(adata: AnnData, key: str) -> None:
+    """Refuse factors that are on several scales, whether or not they still have a record."""
+    recorded = record.under(adata, key).get("run") if f"{key}_run" in adata.obs.columns else None
+    if not is_one_run(_runs(adata, key)[numbers(adata.obs, f"{key}_depth") > 0], recorded):
+        raise StaleFactorsError(
+            f"The size factors under {key!r} and their record come from different calls, each on a scale of its own. "
+            f"{AGAIN}"
+        )
 
 
 def is_one_run(runs: np.ndarray, recorded: float | None) -> bool:

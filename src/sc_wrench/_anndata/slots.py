@@ -28,6 +28,11 @@ def of_layer(layer: str | None) -> str:
 
 def named(layer: str | None, use_raw: bool) -> str:
     """Address the matrix that a call's arguments point to."""
+    if not isinstance(layer, str | None):
+        raise TypeError(
+            "`layer` takes one name. To divide several layers by one set of factors, call "
+            "`sw.pp.normalize(adata, layer=name, size_factors=column)` for each."
+        )
     if use_raw and layer is not None:
         raise ValueError(f"`use_raw=True` and `layer={layer!r}` both say where the counts are. Pass one of them.")
     return RAW if use_raw else of_layer(layer)

@@ -25,6 +25,7 @@ class Estimate:
     per_gene: dict[str, np.ndarray] = field(default_factory=dict)
     found_groups: Groups | None = None
     details: dict[str, Any] = field(default_factory=dict)  # further entries of the stored record
+    typical_depth: float | None = None  # that of an earlier call, if `size` is already on its scale
 
 
 class UnsuitableDataError(ValueError):

@@ -60,10 +60,10 @@ def fit(
             f"({counts.take(filled).name_cells(bad)}), as these counts are too sparse for it. Use `method='robust'`."
         )
 
-    typical_depth = geometric_mean(counts.depth[filled])
+    typical_depth = estimate.typical_depth or geometric_mean(counts.depth[filled])
     log_composition = np.zeros(counts.n_cells)
     log_ratio = np.log(size / counts.depth[filled])
-    log_composition[filled] = log_ratio - log_ratio.mean()
+    log_composition[filled] = log_ratio + (np.log(typical_depth) if estimate.typical_depth else -log_ratio.mean())
     composition = np.exp(log_composition)
     n_filled = np.bincount(given.codes, filled, len(given))
     group_factor = np.exp(np.bincount(given.codes, log_composition, len(given)) / np.maximum(n_filled, 1))

@@ -66,10 +66,13 @@ METHODS = {
         Method("pooling", "pooling:estimate", streams=False),
     )
 }
+# Apart from the others, which all run without options.
+LOAD = Method("load", "load:estimate", self_sufficient=True, inputs="sc_wrench._anndata.measured:load_inputs")
 
 
 def method_named(name: str) -> Method:
     """Look a method up, in any letter case."""
-    if str(name).lower() not in METHODS:
-        raise ValueError(f"There is no method {name!r}. Choose one of {some(list(METHODS), len(METHODS))}.")
-    return METHODS[name.lower()]
+    methods = METHODS | {LOAD.name: LOAD}
+    if str(name).lower() not in methods:
+        raise ValueError(f"There is no method {name!r}. Choose one of {some(list(methods), len(methods))}.")
+    return methods[name.lower()]

@@ -1,4 +1,4 @@
-"""Estimate size factors and divide by them."""
+"""Divide by size factors, estimated or given."""
 
 from __future__ import annotations
 
@@ -6,12 +6,15 @@ import math
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
-from .._anndata import slots
-from .._anndata.destination import choose
+from .._anndata import record, slots
+from .._anndata.atlas import Atlas
+from .._anndata.destination import Destination, choose
+from .._anndata.given import Given, column_factors, waiting_factors
+from .._anndata.source import check_writable
 from .._counts import divide_rows, is_lazy, make_room
-from .._report import info
+from .._report import info, some
 from .._threads import meanwhile
-from ._size_factors import Request
+from ._size_factors import DEFAULT_METHOD, Request
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -27,7 +30,9 @@ def normalize(
     groupby: str | Sequence[str] | None = None,
     *,
     covariates: str | Sequence[str] | None = None,
-    method: str = "robust",
+    method: str | None = None,
+    fitted_on: AnnData | None = None,
+    size_factors: str | None = None,
     layer: str | None = None,
     use_raw: bool = False,
     mask_var: str | np.ndarray | None = None,
@@ -45,19 +50,26 @@ def normalize(
     Use it in place of :func:`scanpy.pp.normalize_total`. The raw counts are always kept: by default the result goes
     to `X` and they move to `layers["counts"]`. On Dask input the result is lazy.
 
+    If :func:`~sc_wrench.pp.size_factors` has stored factors for these counts, and no argument here says how to
+    estimate, those are applied. Pass `method="robust"` to estimate afresh.
+
     Parameters
     ----------
-    adata, groupby, covariates, method, mask_var, allow_fractional, key_added, rng, n_jobs, copy, **options
+    adata, groupby, covariates, method, fitted_on, mask_var, allow_fractional, key_added, rng, n_jobs, copy, **options
         As in :func:`~sc_wrench.pp.size_factors`. Every gene is divided, whatever `mask_var` is.
+    size_factors
+        A positive column of `obs` to divide by as it is, such as scran's factors or cell area. Nothing is estimated,
+        and no column is written. Call once for each layer that shares the factors.
     layer
         The layer that holds raw counts, if `X` does not. The result replaces it, and the counts move to
         `layers["<layer>_counts"]`. With `layer="counts"`, the way to normalize again, the result goes to `X`. A
-        second matrix of counts in one AnnData needs a `key_added` of its own.
+        second matrix of counts in one AnnData needs a `key_added` of its own, or `size_factors`.
     use_raw
         Read the counts from `.raw`, where they stay. The result goes to `X`, for the genes that `X` has.
     target_sum
         Multiply the result by the one constant at which a cell with a composition factor of 1 sums to this over the
-        genes used. By default such a cell sums to the geometric mean of the depths.
+        genes used. By default such a cell sums to the geometric mean of the depths. For CellTypist use
+        :func:`scanpy.pp.normalize_total`, since it needs every cell to sum to 10,000: see :doc:`/inputs`.
     out_layer
         Write the result to this layer, and leave the counts where they are.
 
@@ -79,13 +91,37 @@ def normalize(
         raise ValueError(f"`target_sum` must be a positive number, or None; got {target_sum!r}.")
     options |= {} if covariates is None else {"covariates": covariates}
     source = slots.named(layer, use_raw)
-    request = Request(groupby, method, source, mask_var, allow_fractional, key_added, rng, n_jobs, options)
-    adata, counts = request.open(adata, copy=copy)
-    destination = choose(adata, source, out_layer)
-    matrix = slots.get(adata, source)
+    atlas = None if fitted_on is None else Atlas.of(fitted_on, key_added)
+    request = Request(
+        groupby, method or DEFAULT_METHOD, atlas, source, mask_var, allow_fractional, key_added, rng, n_jobs, options
+    )
+    settings = {"groupby": groupby, "method": method, "fitted_on": fitted_on, "mask_var": mask_var, "rng": rng or None}
+    for_estimating = [*(name for name, value in settings.items() if value is not None), *options]
+    if size_factors is not None and for_estimating:
+        raise TypeError(f"With `size_factors` nothing is estimated. Leave out {some(for_estimating)}.")
+    check_writable(adata, key_added, record.SIZE_FACTORS, copy=copy)
+    adata, given = adata.copy() if copy else adata, None
+    if size_factors is not None:
+        given = column_factors(adata, source, size_factors, key_added, fractional=allow_fractional, n_jobs=n_jobs)
+    elif not for_estimating:
+        given = waiting_factors(adata, source, key_added, fractional=allow_fractional, n_jobs=n_jobs)
+    if given is None:
+        destination = _estimate_and_divide(adata, request, out_layer, target_sum)
+    else:
+        destination = _divide(adata, request, given, out_layer, target_sum)
+    info(f"    normalized {slots.describe(destination.result)}; the counts are in {slots.describe(destination.counts)}")
+    return adata if copy else None
+
+
+def _estimate_and_divide(
+    adata: AnnData, request: Request, out_layer: str | None, target_sum: float | None
+) -> Destination:
+    counts, n_jobs = request.open(adata), request.n_jobs
+    destination = choose(adata, request.source, out_layer)
+    matrix = slots.get(adata, request.source)
 
     def prepare() -> Any:
-        destination.check(adata, fractional=allow_fractional, n_jobs=n_jobs if is_lazy(counts.matrix) else 1)
+        destination.check(adata, fractional=request.allow_fractional, n_jobs=n_jobs if is_lazy(matrix) else 1)
         return make_room(matrix)
 
     # The estimate leaves threads idle, and its errors about the values come first. Dask keeps its workers busy itself.
@@ -95,7 +131,19 @@ def normalize(
     scale = 1.0 if target_sum is None else target_sum / factors.typical_depth
     changes = request.changes(adata, counts, factors, destination.result, target_sum=target_sum)
     normalized = divide_rows(matrix, factors.size / scale, room=room, n_jobs=n_jobs)
-    destination.add_to(changes, adata, key_added, normalized, scale)
+    destination.add_to(changes, adata, request.key, normalized, scale)
     request.store(adata, changes)
-    info(f"    normalized {slots.describe(destination.result)}; the counts are in {slots.describe(destination.counts)}")
-    return adata if copy else None
+    return destination
+
+
+def _divide(
+    adata: AnnData, request: Request, given: Given, out_layer: str | None, target_sum: float | None
+) -> Destination:
+    info(f"dividing by obs[{given.column!r}]")
+    destination = choose(adata, request.source, out_layer)
+    destination.check(adata, fractional=given.fractional, n_jobs=request.n_jobs)
+    scale = 1.0 if target_sum is None else target_sum / given.typical_depth
+    normalized = divide_rows(slots.get(adata, request.source), given.size / scale, n_jobs=request.n_jobs)
+    destination.add_to(given.changes, adata, given.key, normalized, scale)
+    given.changes.store(adata)
+    return destination

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from .._anndata import record, safety, slots, tables
+from .._anndata.atlas import Atlas
 from .._anndata.changes import Changes
 from .._anndata.run import Seed, run_method
-from .._anndata.source import check_writable, open_counts, why_incomplete
+from .._anndata.source import check_writable, genes_of, open_counts, why_incomplete
 from .._counts import is_lazy
 from .._estimators import Factors, method_named
 from .._labels import column_names
-from .._report import counted, info, warn
+from .._report import counted, info, some, warn
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -24,6 +25,9 @@ if TYPE_CHECKING:
 
     from .._counts import Counts
 
+DEFAULT_METHOD = "robust"
+OF_NORMALIZE_TOTAL = "exclude_highly_expressed", "max_fraction", "inplace", "obsm", "use", "out"
+
 
 def size_factors(
     adata: AnnData,
@@ -31,6 +35,7 @@ def size_factors(
     *,
     covariates: str | Sequence[str] | None = None,
     method: str = "robust",
+    fitted_on: AnnData | None = None,
     layer: str | None = None,
     use_raw: bool = False,
     mask_var: str | np.ndarray | None = None,
@@ -57,8 +62,11 @@ def size_factors(
         corrects composition. The slopes are stored in `uns["wrench"]["covariates"]`.
     method
         `"robust"`, this project's estimator; the published `"w0"` to `"w3"`, `"variance_median"`, `"hurdle_median"`
-        and `"hurdle_matching"`; `"spike_in"`; or the rivals `"total"`, `"tmm"`, `"deseq"`, `"poscounts"`, `"css"`,
-        `"clr"` and `"pooling"`. See :doc:`/choosing`.
+        and `"hurdle_matching"`; `"spike_in"` or `"load"`; or the rivals `"total"`, `"tmm"`, `"deseq"`,
+        `"poscounts"`, `"css"`, `"clr"` and `"pooling"`. See :doc:`/choosing`.
+    fitted_on
+        An AnnData on which the default method was run. Its model is applied, so that these cells get the factors they
+        would have had there. It needs no counts, and may be backed or lazy. See :doc:`/batches`.
     layer
         The layer that holds raw counts, if `X` does not.
     use_raw
@@ -78,7 +86,7 @@ def size_factors(
     copy
         Return a changed copy and leave `adata` as it is.
     **options
-        The method's own options.
+        The method's own options, such as `load=`, the column of `obs` with each sample's measured load.
 
     Returns
     -------
@@ -96,8 +104,11 @@ def size_factors(
     """
     options |= {} if covariates is None else {"covariates": covariates}
     source = slots.named(layer, use_raw)
-    request = Request(groupby, method, source, mask_var, allow_fractional, key_added, rng, n_jobs, options)
-    adata, counts = request.open(adata, copy=copy)
+    atlas = None if fitted_on is None else Atlas.of(fitted_on, key_added)
+    request = Request(groupby, method, atlas, source, mask_var, allow_fractional, key_added, rng, n_jobs, options)
+    check_writable(adata, key_added, record.SIZE_FACTORS, copy=copy)
+    adata = adata.copy() if copy else adata
+    counts = request.open(adata)
     factors = request.estimate(adata, counts)
     request.store(adata, request.changes(adata, counts, factors))
     return adata if copy else None
@@ -109,6 +120,7 @@ class Request:
 
     groupby: str | Sequence[str] | None
     method: str
+    atlas: Atlas | None
     source: str  # the slot of the counts
     mask_var: str | np.ndarray | None
     allow_fractional: bool
@@ -117,12 +129,21 @@ class Request:
     n_jobs: int | None
     options: Mapping[str, Any]
 
-    def open(self, adata: AnnData, *, copy: bool) -> tuple[AnnData, Counts]:
-        """Return the AnnData to write to, and its counts."""
-        check_writable(adata, self.key, record.SIZE_FACTORS, copy=copy)
+    def __post_init__(self) -> None:
+        if theirs := [name for name in OF_NORMALIZE_TOTAL if name in self.options]:
+            raise TypeError(
+                f'{some(theirs)} belongs to `scanpy.pp.normalize_total`. The table "From normalize_total" in the '
+                "manual (docs/inputs.md) gives what to pass here in place of each of its arguments."
+            )
+        if self.atlas is not None and (self.options or method_named(self.method).name != DEFAULT_METHOD):
+            raise TypeError(
+                f"`fitted_on` applies a model as it was fitted. Leave out {some(list(self.options) or ['method'])}."
+            )
+
+    def open(self, adata: AnnData) -> Counts:
+        """Return the counts, through the genes used."""
         info(f"computing size factors with method {method_named(self.method).name!r}")
-        adata = adata.copy() if copy else adata
-        return adata, open_counts(
+        counts = open_counts(
             adata,
             self.source,
             mask_var=self.mask_var,
@@ -130,11 +151,17 @@ class Request:
             n_jobs=self.n_jobs,
             all_of_raw=True,
         )
+        if self.atlas is not None:
+            counts = self.atlas.shared_genes(adata, counts, masked=self.mask_var is not None)
+        return counts
 
     def estimate(self, adata: AnnData, counts: Counts) -> Factors:
         """Run the method."""
         started = time.perf_counter()
-        factors = run_method(adata, counts, self.groupby, self.method, self.options, self.rng)
+        if self.atlas is None:
+            factors = run_method(adata, counts, self.groupby, self.method, self.options, self.rng)
+        else:
+            factors = self.atlas.factors(adata, counts, self.atlas.label_columns(adata, self.groupby))
         if is_lazy(counts.matrix) and self.mask_var is None and len(counts.mask) == adata.n_vars:
             tables.refuse_genes_in_rows(adata, counts.matrix, factors.depth)
         if (empty := factors.depth == 0).any():
@@ -164,6 +191,12 @@ class Request:
             "rng": self.rng if isinstance(self.rng, Integral) else None,
         }
         params |= method.options(self.options) | more_params
+        if self.atlas is not None:
+            labels = self.atlas.label_columns(adata, self.groupby)
+            params |= {"fitted_on": True, "groupby": labels or None, "explicit_genes": True}
+        if "model" in factors.details:
+            genes = genes_of(adata, counts).var_names.astype(str).to_numpy(object)[counts.mask]
+            factors = replace(factors, details=factors.details | {"model": factors.details["model"] | {"genes": genes}})
         changes = Changes()
         changes.add_factors(adata, self.key, factors, counts.mask, self.source, params)
         return changes

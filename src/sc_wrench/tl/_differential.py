@@ -10,10 +10,10 @@ from threadpoolctl import threadpool_limits
 
 from .._anndata import formula, record, safety
 from .._anndata.genes import read_mask
+from .._anndata.results import Result
 from .._anndata.samples import Samples, leave_out, read_samples
 from .._anndata.source import recorded_counts
 from .._counts import gene_totals
-from .._diagnostics.results import Result
 from .._differential import Comparison, Design, UntestableError, abundant, compare
 from .._labels import column_names, numbers
 from .._report import some, warn

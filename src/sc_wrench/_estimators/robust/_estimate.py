@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from ._design import compare_along, compare_groups, contrasts, link_groups
 from ._errors import against_all, group_errors, slope_table
 from ._model import Model, fit_model
 from ._sample import read_sample
+from ._stored import Terms, pack
 
 if TYPE_CHECKING:
     from ..._counts import Block, Counts
@@ -30,11 +31,14 @@ def estimate(
     placed = fit.model.place(sample.block)
     filled = counts.depth > 0
 
+    means, slopes, along = np.zeros(0), np.zeros(0), np.zeros((counts.n_cells, 0))
     if covariates is not None:
         values = covariates.to_numpy()
         directions = contrasts(values, groups or Groups.one(counts.n_cells), filled)
         slopes, slope_variance = compare_along(fit, sample, size, values, directions)
-        size = size * np.exp((values - values[filled].mean(axis=0)) @ slopes)
+        means = values[filled].mean(axis=0)
+        along = (values - means) * slopes
+        size = size * np.exp(along.sum(axis=1))
 
     if groups is None:
         present, codes = np.unique(kinds.astype(np.int64), return_inverse=True)
@@ -47,16 +51,20 @@ def estimate(
     errors = group_errors(log_composition[filled], judged.codes[filled], comparison, fit.doubt)
     standard_error = against_all(errors, np.bincount(judged.codes, filled))
     linked = link_groups(comparison) if groups is not None else np.zeros(len(judged), np.int64)
+    offsets = np.zeros(len(judged)) if groups is None else comparison.offset
     if linked.any():
         warn(
             f"Some groups ({some(judged.names[linked > 0])}) share no genes with the others, so their composition "
             "cannot be compared. Depth alone sets the scale between them."
         )
         sets = linked[judged.codes]
-        size = size / np.exp(np.bincount(sets, log_composition) / np.maximum(np.bincount(sets, filled), 1))[sets]
+        levels = np.bincount(sets, log_composition) / np.maximum(np.bincount(sets, filled), 1)
+        size, offsets = size / np.exp(levels)[sets], offsets - levels[linked]
         errors[linked > 0, 0] = standard_error[linked > 0] = np.inf
 
-    details = {"errors": errors}
+    terms = Terms(judged.names, offsets, means, slopes, np.column_stack([offsets[judged.codes], along]))
+    model = pack(fit, sample, placed, terms, size[filled], counts.depth[filled])
+    details: dict[str, Any] = {"errors": errors, "model": model}
     if covariates is not None:
         doubt = slope_variance, placed.scores @ fit.doubt, sample.cells
         details["covariates"] = slope_table(

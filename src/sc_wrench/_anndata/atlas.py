@@ -1,0 +1,111 @@
+"""Give new cells the factors that they would have had in an AnnData whose model is stored."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._estimators import Factors, Method, fit
+from .._labels import column_names, numbers, read_groups
+from .._report import info, some
+from . import record, safety
+from .source import genes_of
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
+    from .._counts import Counts
+    from .._estimators.robust._stored import StoredModel
+
+LEAST_COVERED = 0.5
+APPLY = Method("robust", "robust._stored:apply", self_sufficient=True)
+REFIT = "It must be refitted: call `sw.pp.size_factors` on its counts, with the default method."
+
+
+@dataclass(frozen=True)
+class Atlas:
+    """The record of a call of the default method, with its model in memory."""
+
+    record: Mapping[str, Any]
+    model: StoredModel
+    genes: pd.Index
+
+    @classmethod
+    def of(cls, atlas: Any, key: str) -> Atlas:
+        """Read the model under `key` or else the default key. No counts are read."""
+        from .._estimators.robust._stored import StoredModel
+
+        if not isinstance(atlas, AnnData):
+            raise TypeError(f"`fitted_on` takes an AnnData after `sw.pp.size_factors`, not {type(atlas).__name__}.")
+        key = key if record.under(atlas, key) else record.DEFAULT_KEY
+        if not (entry := record.under(atlas, key)):
+            raise ValueError(
+                f"`fitted_on` has no model under {key!r}. Call `sw.pp.size_factors` on it first, and again after "
+                "`anndata.concat`; if that call had a `key_added`, pass the same here."
+            )
+        if entry["params"].get("fitted_on"):
+            raise ValueError("`fitted_on` was itself put on the scale of another AnnData. Pass that one.")
+        if entry["format"] == 1:
+            raise ValueError(f"`fitted_on` was stored by release 0.1, which kept no model. {REFIT}")
+        if entry["params"]["method"] != APPLY.name or not {"genes", *StoredModel._fields} <= set(
+            entry.get("model", ())
+        ):
+            raise ValueError(f"`fitted_on` has factors of method {entry['params']['method']!r}, but no model. {REFIT}")
+        if record.has_factor_columns(atlas, key):
+            safety.stored_factors(atlas, key)
+        return cls(entry, StoredModel.read(entry["model"]), pd.Index(np.asarray(entry["model"]["genes"]), dtype=object))
+
+    def columns(self, argument: str) -> list[str]:
+        """Name the columns that the atlas's call had as `groupby` or `covariates`."""
+        return record.texts(np.atleast_1d(np.asarray(self.record["params"].get(argument, []))))
+
+    def label_columns(self, adata: AnnData, groupby: str | Sequence[str] | None) -> list[str]:
+        """Name the new cells' columns that hold the atlas's labels, if they have any."""
+        if groupby is not None:
+            return column_names(adata.obs, groupby, "groupby")
+        return names if set(names := self.columns("groupby")) <= set(adata.obs.columns) else []
+
+    def shared_genes(self, adata: AnnData, counts: Counts, *, masked: bool) -> Counts:
+        """View the counts through the genes that the model has too."""
+        names = genes_of(adata, counts).var_names.astype(str)
+        shared = names.isin(self.genes)
+        if masked or not self.record["params"].get("explicit_genes"):
+            shared &= counts.mask
+        if not self._are_ours(names[shared]):  # a repeated name could be either gene
+            shared &= ~names.isin([*names[shared][names[shared].duplicated()], *self.genes[self.genes.duplicated()]])
+        covered = self.model.covered(self._places(names[shared]))
+        found = f"{shared.sum():,} of the {len(self.genes):,} genes of `fitted_on`, with {covered:.0%} of its scale"
+        if covered < LEAST_COVERED:
+            raise ValueError(
+                f"Too few genes in common: the counts have {found}, and {LEAST_COVERED:.0%} is needed. Its names look "
+                f"like {some(self.genes[:3])}, and these like {some(names[:3])}. Use one kind of name in both, and "
+                "counts from before genes were selected; or refit it with a `mask_var` of the genes in common."
+            )
+        info(f"    found {found}")
+        return counts.with_genes(shared)
+
+    def factors(self, adata: AnnData, counts: Counts, labels: list[str]) -> Factors:
+        """Apply the model to counts of the `shared_genes`."""
+        groups = read_groups(adata.obs, labels, allow_missing=True) if labels else None
+        covariates = np.full((adata.n_obs, len(self.model.covariate_slopes)), np.nan)
+        for position, name in enumerate(self.columns("covariates")):
+            if name in adata.obs.columns:
+                covariates[:, position] = numbers(adata.obs, name)
+        genes = self._places(genes_of(adata, counts).var_names.astype(str)[counts.mask])
+        options = {"stored": self.model, "genes": genes, "covariates": covariates}
+        factors = fit(counts, groups, APPLY, options, np.random.default_rng(0))
+        # With the atlas's mark, these cells may be concatenated to it.
+        return replace(factors, details={"run": float(self.record["run"])})
+
+    def _are_ours(self, names: pd.Index) -> bool:
+        return np.array_equal(names.to_numpy(object), self.genes.to_numpy())
+
+    def _places(self, names: pd.Index) -> np.ndarray:
+        if self._are_ours(names):
+            return np.arange(len(names))
+        single = np.flatnonzero(~self.genes.duplicated())
+        return single[self.genes[single].get_indexer(names)]

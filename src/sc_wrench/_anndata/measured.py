@@ -1,0 +1,39 @@
+"""Columns of `obs` that set the scale themselves: measured loads, and size factors from elsewhere."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._labels import numbers
+from .._report import counted, some
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+    from .._counts import Counts
+
+
+def check_column_name(name: Any, argument: str) -> None:
+    """Refuse values in place of their column's name."""
+    if not isinstance(name, str):
+        raise TypeError(f"`{argument}` takes the name of one column of `adata.obs`. Store the values there.")
+
+
+def positive(adata: AnnData, counts: Counts, name: str) -> np.ndarray:
+    """Read a positive number for each cell. One without counts may lack it, and then gets 1."""
+    values = numbers(adata.obs, name)
+    usable = np.isfinite(values) & (values > 0)
+    if (bad := ~usable & (counts.depth > 0)).any():
+        raise ValueError(
+            f"`obs[{name!r}]` is not a positive number in {counted(int(bad.sum()), 'row')} "
+            f"({some(adata.obs_names[bad])}). Fill in the values, or remove those rows. Logarithms must be undone."
+        )
+    return np.where(usable, values, 1.0)
+
+
+def load_inputs(adata: AnnData, counts: Counts, *, load: str | None = None) -> dict[str, np.ndarray]:
+    """Turn the option of `method="load"` into its estimator's."""
+    check_column_name(load, "load")
+    return {"load": positive(adata, counts, str(load))}

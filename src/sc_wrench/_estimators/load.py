@@ -1,0 +1,18 @@
+"""Size factors from a measured load, such as cells per gram by flow cytometry or qPCR (Vandeputte et al. 2017)."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ._estimate import Estimate
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from .._counts import Counts
+    from .._labels import Groups
+
+
+def estimate(counts: Counts, groups: Groups | None, rng: np.random.Generator, *, load: np.ndarray) -> Estimate:
+    """Take the reads that each sample yields for a unit of load."""
+    return Estimate(counts.depth / load)

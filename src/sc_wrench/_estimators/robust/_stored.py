@@ -1,0 +1,160 @@
+"""A fitted model as plain arrays, and the factors that it gives to new cells, which may lack some of its genes."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..._geometric import geometric_mean
+from .._estimate import Estimate
+from ._kinds import Kinds
+from ._model import Model
+from ._sample import cell_weights
+from ._sums import LANES
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from ..._counts import Block, Counts
+    from ..._labels import Groups
+    from ._model import Fit, Placed
+    from ._sample import Sample
+
+TRUSTED_LOADING = 0.9  # under 1, so that an axis whose genes are all missing stays at its mean
+PRIOR_CELLS = 1
+
+
+class Terms(NamedTuple):
+    """What labels and covariates added to log size: an offset by label, and `(values - means) @ slopes`."""
+
+    labels: pd.Index
+    offsets: np.ndarray
+    means: np.ndarray
+    slopes: np.ndarray
+    by_cell: np.ndarray  # cells × (the label's term, then each covariate's)
+
+
+class StoredModel(NamedTuple):
+    """All that new cells need. The names of the fields are those of the stored format."""
+
+    steady_weights: np.ndarray
+    caps: np.ndarray
+    shares: np.ndarray  # each gene's mean share of the steady depth
+    axis_genes: np.ndarray
+    projection: np.ndarray
+    loadings: np.ndarray
+    origin: np.ndarray
+    score_slopes: np.ndarray
+    kind_centres: np.ndarray
+    kind_frequencies: np.ndarray
+    kind_variances: np.ndarray  # within, gene noise and read noise
+    kind_offsets: np.ndarray
+    labels: np.ndarray
+    label_offsets: np.ndarray
+    covariate_means: np.ndarray
+    covariate_slopes: np.ndarray
+    expected_terms: np.ndarray  # (kinds, then axes) × terms: for cells that come without labels or covariates
+    unit: np.ndarray  # the size that is a factor of 1
+    typical_depth: np.ndarray
+
+    @classmethod
+    def read(cls, stored: Mapping[str, Any]) -> StoredModel:
+        """Load the arrays, which may be on disk."""
+        return cls(*(np.asarray(stored[name]) for name in cls._fields))
+
+    def covered(self, genes: np.ndarray) -> float:
+        """Return the part of a typical cell's steady depth that lies in some genes."""
+        parts = self.steady_weights * self.shares
+        return float(parts[genes].sum() / parts.sum())
+
+    def over(self, genes: np.ndarray) -> Model:
+        """Build the model for counts of these genes, in this order.
+
+        A missing gene is expected to have `shares * (t + loadings @ (t z))` counts. That is linear in a cell's sums,
+        so solving for the whole sums only changes the weights of the genes that are there.
+        """
+        n_sums = 1 + len(self.origin)
+        weights = np.zeros((len(self.caps), n_sums))
+        weights[:, 0], weights[self.axis_genes, 1:] = self.steady_weights, self.projection
+        expected = np.zeros_like(weights)
+        expected[self.axis_genes, 1:] = TRUSTED_LOADING * self.loadings
+        expected[:, 0] = 1 - expected[:, 1:] @ self.origin
+        expected *= self.shares[:, None]
+        expected[genes] = 0
+        completed = np.zeros((len(genes), LANES), np.float32)
+        completed[:, :n_sums] = weights[genes] @ np.linalg.inv(np.eye(n_sums) - expected.T @ weights)
+        caps = (self.caps[genes] * (self.shares.sum() / self.shares[genes].sum())).astype(np.float32)
+        kinds = Kinds(self.kind_centres, self.kind_frequencies, *self.kind_variances)
+        return Model(completed, caps, self.origin, kinds, self.score_slopes, self.kind_offsets)
+
+
+def pack(fit: Fit, sample: Sample, placed: Placed, terms: Terms, size: np.ndarray, depth: np.ndarray) -> dict[str, Any]:
+    """Lay out a model, with the final sizes and the depths of the cells that have counts."""
+    model, axis_genes = fit.model, np.flatnonzero(fit.genes)
+    shares = model.caps / (model.caps.astype(np.float64) @ model.weights[:, 0])
+    shares[axis_genes] = fit.axes.mean
+    stored = StoredModel(
+        steady_weights=model.weights[:, 0].copy(),
+        caps=model.caps,
+        shares=shares.astype(np.float32),
+        axis_genes=axis_genes,
+        projection=model.weights[axis_genes, 1 : 1 + len(model.origin)],
+        loadings=(fit.axes.loadings * fit.axes.reality).astype(np.float32),
+        origin=model.origin,
+        score_slopes=model.slopes,
+        kind_centres=model.kinds.centres,
+        kind_frequencies=model.kinds.frequencies,
+        kind_variances=np.array([model.kinds.within, model.kinds.gene_noise, model.kinds.read_noise]),
+        kind_offsets=model.offsets,
+        labels=terms.labels.to_numpy(object),
+        label_offsets=terms.offsets,
+        covariate_means=terms.means,
+        covariate_slopes=terms.slopes,
+        expected_terms=_regress(terms.by_cell, sample, placed),
+        unit=np.array([geometric_mean(size)]),
+        typical_depth=np.array([geometric_mean(depth)]),
+    )
+    return stored._asdict()
+
+
+def apply(
+    counts: Counts,
+    groups: Groups | None,
+    rng: np.random.Generator,
+    *,
+    stored: StoredModel,
+    genes: np.ndarray,
+    covariates: np.ndarray,
+) -> Estimate:
+    """Make one pass. `genes` places the columns in the model; a label it lacks, or a NaN covariate, is predicted."""
+    placed = counts.map(partial(_size_and_terms, model=stored.over(genes), expected=stored.expected_terms))
+    offsets = np.full(counts.n_cells, np.nan)
+    if groups is not None:
+        offsets = np.append(stored.label_offsets, np.nan)[pd.Index(stored.labels).get_indexer(groups.names)]
+        offsets = offsets[groups.codes]
+    known = np.column_stack([offsets, (covariates - stored.covariate_means) * stored.covariate_slopes])
+    terms = np.where(np.isfinite(known), known, placed[:, 1:]).sum(axis=1)
+    return Estimate(placed[:, 0] * np.exp(terms) / stored.unit[0], typical_depth=float(stored.typical_depth[0]))
+
+
+def _regress(terms: np.ndarray, sample: Sample, placed: Placed) -> np.ndarray:
+    """Predict the terms from a cell's kind and scores, by ridge regression on the cells drawn regardless of labels."""
+    if not terms.any():
+        return np.zeros((placed.membership.shape[1] + placed.scores.shape[1], terms.shape[1]))
+    common = slice(sample.n_common)
+    features, weight = _features(placed)[common], cell_weights(sample.block.depth[common])
+    weighted = features.T * (weight / weight.mean())
+    system = weighted @ features + PRIOR_CELLS * np.eye(features.shape[1])
+    return np.linalg.solve(system, weighted @ terms[sample.cells[common]])
+
+
+def _features(placed: Placed) -> np.ndarray:
+    return np.column_stack([placed.membership, placed.scores])
+
+
+def _size_and_terms(block: Block, model: Model, expected: np.ndarray) -> np.ndarray:
+    placed = model.place(block)
+    return np.column_stack([placed.size, _features(placed) @ expected])

@@ -1,0 +1,118 @@
+from pathlib import Path
+
+import anndata as ad
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from beyond_memory.storages import chunked
+from helpers import dense, state
+
+import sc_wrench as sw
+
+COLUMNS = ["wrench_size_factor", "wrench_composition_factor", "wrench_depth"]
+
+
+@pytest.fixture(scope="module")
+def counts():
+    adata = sw.datasets.simulate(600, 400, groups=3, depth=3000, n_spike_ins=10, rng=3)
+    adata.obs["age"] = np.random.default_rng(0).normal(adata.obs["group"].cat.codes)
+    return adata
+
+
+@pytest.fixture(scope="module")
+def atlas(counts):
+    return sw.pp.normalize(counts, "group", covariates="age", target_sum=1e4, copy=True)
+
+
+def gap(query, atlas):
+    return np.abs(np.log2(query.obs[COLUMNS[0]] / atlas.obs[COLUMNS[0]][query.obs_names])).to_numpy()
+
+
+@pytest.mark.parametrize("cells", [slice(1), slice(None, 150, 2)])
+def test_cells_get_what_they_had_in_the_atlas(counts, atlas, cells):
+    extra = counts[cells, :5].copy()
+    extra.var_names = "extra_" + extra.var_names
+    query = ad.concat([extra, counts[cells, ::-1]], axis=1, merge="same")
+    sw.pp.normalize(query, fitted_on=atlas[500:, :10], target_sum=1e4)
+    np.testing.assert_allclose(query.obs[COLUMNS], atlas.obs[COLUMNS][cells], rtol=1e-5)
+    np.testing.assert_allclose(dense(query[:, atlas.var_names].X), dense(atlas[cells].X), rtol=1e-5)
+
+
+def test_without_labels_and_some_genes(counts, atlas):
+    query = counts[counts.obs["group"] == "group_1", np.arange(counts.n_vars) % 10 > 0].copy()
+    query.obs = query.obs[[]]
+    sw.pp.size_factors(query, fitted_on=atlas)
+    assert np.median(gap(query, atlas)) < 0.03
+
+
+@pytest.mark.filterwarnings("ignore:Variable names")
+def test_repeated_names(counts):
+    atlas = counts.copy()
+    atlas.var_names = ["twice", "twice", *atlas.var_names[2:]]
+    sw.pp.size_factors(atlas)
+    assert gap(sw.pp.size_factors(atlas[:9], fitted_on=atlas, copy=True), atlas).max() < 1e-5
+    assert gap(sw.pp.size_factors(atlas[:9, ::-1], fitted_on=atlas, copy=True), atlas).max() < 0.03
+
+
+def test_one_pass_over_lazy_counts(counts, atlas):
+    reads = []
+    lazy = chunked(counts, sp.csr_matrix)
+    lazy.X = lazy.X.map_blocks(lambda chunk: reads.append(1) or chunk, meta=lazy.X._meta)
+    sw.pp.size_factors(lazy, fitted_on=atlas)
+    assert len(reads) == np.count_nonzero(lazy.X.chunks[0])
+    assert gap(lazy, atlas).max() < 1e-5
+
+
+@pytest.mark.parametrize("labels", [{}, {"groupby": "group", "covariates": "age"}])
+@pytest.mark.parametrize("storage", ["backed", "zarr", "lazy h5ad", "lazy zarr"])
+def test_the_model_survives_files(counts, storage, labels, tmp_path):
+    atlas = sw.pp.size_factors(counts, **labels, copy=True)
+    bare = ad.AnnData(obs=atlas.obs, var=atlas.var, uns=atlas.uns)
+    path = tmp_path / ("a.zarr" if "zarr" in storage else "a.h5ad")
+    (bare.write_zarr if "zarr" in storage else atlas.write_h5ad)(path)
+    if "lazy" in storage:
+        pytest.importorskip("xarray")
+        opened = ad.experimental.read_lazy(path)
+    else:
+        opened = ad.read_zarr(path) if storage == "zarr" else ad.read_h5ad(path, backed="r")
+    query = sw.pp.size_factors(counts[:20], fitted_on=opened, copy=True)
+    assert gap(query, atlas).max() < 1e-5
+    query.write_h5ad(tmp_path / "query.h5ad")
+
+
+@pytest.mark.parametrize("uns_merge", [None, "same", "unique", "first", "only"])
+def test_concatenated_models_are_refused_and_can_be_refitted(counts, uns_merge):
+    parts = [sw.pp.size_factors(part, by, copy=True) for part, by in ((counts[::2], "group"), (counts[1::2, 9:], None))]
+    joined = ad.concat(parts, uns_merge=uns_merge)
+    with pytest.raises(ValueError, match=r"concat|Concatenate"):
+        sw.pp.size_factors(counts[:5].copy(), fitted_on=joined)
+    sw.pp.size_factors(joined)
+    assert gap(sw.pp.size_factors(counts[:5], fitted_on=joined, copy=True), joined).max() < 1e-5
+
+
+def test_new_cells_can_join_their_atlas(counts):
+    atlas = sw.pp.size_factors(counts[::2], "group", copy=True)
+    query = sw.pp.size_factors(counts[1::2], fitted_on=atlas, copy=True)
+    sw.pl.size_factors(query, show=False)
+    joined = ad.concat([atlas, query], merge="same", uns_merge="first")
+    sw.pp.normalize(joined)
+    np.testing.assert_array_equal(joined.obs[COLUMNS[0]][query.obs_names], query.obs[COLUMNS[0]])
+
+
+def test_errors(counts, atlas):
+    query = counts[:20].copy()
+    before = state(query)
+    for arguments, message in (
+        ({"fitted_on": counts}, "no model under"),
+        ({"fitted_on": "atlas.h5ad"}, "takes an AnnData"),
+        ({"fitted_on": sw.pp.size_factors(counts, method="total", copy=True)}, "'total', but no model"),
+        ({"fitted_on": ad.read_h5ad(Path(__file__).parents[1] / "stored" / "0.1.0.h5ad")}, "must be refitted"),
+        ({"fitted_on": atlas, "method": "tmm"}, "Leave out 'method'"),
+        ({"fitted_on": atlas, "mask_var": np.arange(query.n_vars) < 40}, "Too few genes"),
+    ):
+        with pytest.raises((ValueError, TypeError), match=message):
+            sw.pp.normalize(query, **arguments)
+    assert state(query) == before
+    query.var_names = "other_" + query.var_names
+    with pytest.raises(ValueError, match="Too few genes in common: the counts have 0 of"):
+        sw.pp.size_factors(query, fitted_on=atlas)
