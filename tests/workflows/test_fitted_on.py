@@ -45,6 +45,14 @@ def test_without_labels_and_some_genes(counts, atlas):
     assert np.median(gap(query, atlas)) < 0.03
 
 
+def test_real_cells_without_labels(real_data):
+    counts = real_data("kang2018_harmony")
+    atlas = sw.pp.size_factors(counts[::2], "group", copy=True)
+    labelled = sw.pp.size_factors(counts[1::2], fitted_on=atlas, copy=True)
+    del counts.obs["group"]
+    assert np.mean(gap(sw.pp.size_factors(counts[1::2], fitted_on=atlas, copy=True), labelled) < 0.03) > 0.9
+
+
 @pytest.mark.filterwarnings("ignore:Variable names")
 def test_repeated_names(counts):
     atlas = counts.copy()
@@ -57,6 +65,7 @@ def test_repeated_names(counts):
 def test_one_pass_over_lazy_counts(counts, atlas):
     reads = []
     lazy = chunked(counts, sp.csr_matrix)
+    lazy.obs["age"] = counts.obs["age"].to_numpy()
     lazy.X = lazy.X.map_blocks(lambda chunk: reads.append(1) or chunk, meta=lazy.X._meta)
     sw.pp.size_factors(lazy, fitted_on=atlas)
     assert len(reads) == np.count_nonzero(lazy.X.chunks[0])

@@ -62,7 +62,7 @@ def estimate(
         size, offsets = size / np.exp(levels)[sets], offsets - levels[linked]
         errors[linked > 0, 0] = standard_error[linked > 0] = np.inf
 
-    terms = Terms(judged.names, offsets, means, slopes, np.column_stack([offsets[judged.codes], along]))
+    terms = Terms(judged, offsets, means, slopes, along)
     model = pack(fit, sample, placed, terms, size[filled], counts.depth[filled])
     details: dict[str, Any] = {"errors": errors, "model": model}
     if covariates is not None:

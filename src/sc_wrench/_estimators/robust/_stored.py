@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
+from scipy.special import softmax
 
 from ..._geometric import geometric_mean
 from .._estimate import Estimate
 from ._kinds import Kinds
 from ._model import Model
 from ._sample import cell_weights
-from ._sums import LANES
+from ._sums import blank_weights
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -25,16 +27,18 @@ if TYPE_CHECKING:
 
 TRUSTED_LOADING = 0.9  # under 1, so that an axis whose genes are all missing stays at its mean
 PRIOR_CELLS = 1
+MOST_GUESSED_LABELS = 128
+LEAST_VARIANCE = 0.01  # of the scores within a label
 
 
 class Terms(NamedTuple):
     """What labels and covariates added to log size: an offset by label, and `(values - means) @ slopes`."""
 
-    labels: pd.Index
+    groups: Groups
     offsets: np.ndarray
     means: np.ndarray
     slopes: np.ndarray
-    by_cell: np.ndarray  # cells × (the label's term, then each covariate's)
+    along: np.ndarray  # cells × covariates: each one's term
 
 
 class StoredModel(NamedTuple):
@@ -56,7 +60,9 @@ class StoredModel(NamedTuple):
     label_offsets: np.ndarray
     covariate_means: np.ndarray
     covariate_slopes: np.ndarray
-    expected_terms: np.ndarray  # (kinds, then axes) × terms: for cells that come without labels or covariates
+    guessed_labels: np.ndarray  # the positions of those that a cell without a label may have
+    label_support: np.ndarray  # (a constant, then axes) × those labels: their log odds
+    expected_terms: np.ndarray  # (kinds, then axes) × covariates, for cells that lack one
     unit: np.ndarray  # the size that is a factor of 1
     typical_depth: np.ndarray
 
@@ -84,7 +90,7 @@ class StoredModel(NamedTuple):
         expected[:, 0] = 1 - expected[:, 1:] @ self.origin
         expected *= self.shares[:, None]
         expected[genes] = 0
-        completed = np.zeros((len(genes), LANES), np.float32)
+        completed = blank_weights(len(genes))
         completed[:, :n_sums] = weights[genes] @ np.linalg.inv(np.eye(n_sums) - expected.T @ weights)
         caps = (self.caps[genes] * (self.shares.sum() / self.shares[genes].sum())).astype(np.float32)
         kinds = Kinds(self.kind_centres, self.kind_frequencies, *self.kind_variances)
@@ -96,6 +102,7 @@ def pack(fit: Fit, sample: Sample, placed: Placed, terms: Terms, size: np.ndarra
     model, axis_genes = fit.model, np.flatnonzero(fit.genes)
     shares = model.caps / (model.caps.astype(np.float64) @ model.weights[:, 0])
     shares[axis_genes] = fit.axes.mean
+    guessed, support = _discriminate(terms, sample, placed)
     stored = StoredModel(
         steady_weights=model.weights[:, 0].copy(),
         caps=model.caps,
@@ -109,11 +116,13 @@ def pack(fit: Fit, sample: Sample, placed: Placed, terms: Terms, size: np.ndarra
         kind_frequencies=model.kinds.frequencies,
         kind_variances=np.array([model.kinds.within, model.kinds.gene_noise, model.kinds.read_noise]),
         kind_offsets=model.offsets,
-        labels=terms.labels.to_numpy(object),
+        labels=terms.groups.names.to_numpy(object),
         label_offsets=terms.offsets,
         covariate_means=terms.means,
         covariate_slopes=terms.slopes,
-        expected_terms=_regress(terms.by_cell, sample, placed),
+        guessed_labels=guessed,
+        label_support=support,
+        expected_terms=_regress(terms.along, sample, placed),
         unit=np.array([geometric_mean(size)]),
         typical_depth=np.array([geometric_mean(depth)]),
     )
@@ -130,7 +139,8 @@ def apply(
     covariates: np.ndarray,
 ) -> Estimate:
     """Make one pass. `genes` places the columns in the model; a label it lacks, or a NaN covariate, is predicted."""
-    placed = counts.map(partial(_size_and_terms, model=stored.over(genes), expected=stored.expected_terms))
+    guess = {"support": stored.label_support, "offsets": stored.label_offsets[stored.guessed_labels]}
+    placed = counts.map(partial(_size_and_terms, model=stored.over(genes), expected=stored.expected_terms, **guess))
     offsets = np.full(counts.n_cells, np.nan)
     if groups is not None:
         offsets = np.append(stored.label_offsets, np.nan)[pd.Index(stored.labels).get_indexer(groups.names)]
@@ -140,8 +150,23 @@ def apply(
     return Estimate(placed[:, 0] * np.exp(terms) / stored.unit[0], typical_depth=float(stored.typical_depth[0]))
 
 
+def _discriminate(terms: Terms, sample: Sample, placed: Placed) -> tuple[np.ndarray, np.ndarray]:
+    """Tell the commonest labels apart by their scores, as normals with one covariance."""
+    if not terms.offsets.any():
+        return np.zeros(1, np.int64), np.zeros((1 + placed.scores.shape[1], 1))
+    present, codes = np.unique(terms.groups.codes[sample.cells], return_inverse=True)
+    weight = cell_weights(sample.block.depth) + 1e-30
+    means = sp.csr_array((weight / np.bincount(codes, weight)[codes], (codes, np.arange(len(codes))))) @ placed.scores
+    residuals = placed.scores - means[codes]
+    within = (residuals.T * weight) @ residuals / weight.sum() + LEAST_VARIANCE * np.eye(means.shape[1])
+    sizes = terms.groups.sizes[present]
+    kept = np.argsort(-sizes, kind="stable")[:MOST_GUESSED_LABELS]
+    slopes = np.linalg.solve(within, means[kept].T)
+    return present[kept], np.vstack([np.log(sizes[kept]) - (means[kept].T * slopes).sum(axis=0) / 2, slopes])
+
+
 def _regress(terms: np.ndarray, sample: Sample, placed: Placed) -> np.ndarray:
-    """Predict the terms from a cell's kind and scores, by ridge regression on the cells drawn regardless of labels."""
+    """Predict the covariates' terms from a cell's kind and scores, by ridge regression."""
     if not terms.any():
         return np.zeros((placed.membership.shape[1] + placed.scores.shape[1], terms.shape[1]))
     common = slice(sample.n_common)
@@ -155,6 +180,9 @@ def _features(placed: Placed) -> np.ndarray:
     return np.column_stack([placed.membership, placed.scores])
 
 
-def _size_and_terms(block: Block, model: Model, expected: np.ndarray) -> np.ndarray:
+def _size_and_terms(
+    block: Block, model: Model, support: np.ndarray, offsets: np.ndarray, expected: np.ndarray
+) -> np.ndarray:
     placed = model.place(block)
-    return np.column_stack([placed.size, _features(placed) @ expected])
+    offset = softmax(support[0] + placed.scores @ support[1:], axis=1) @ offsets
+    return np.column_stack([placed.size, offset, _features(placed) @ expected])
