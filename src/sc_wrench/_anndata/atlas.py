@@ -26,6 +26,11 @@ APPLY = Method("robust", "robust._stored:apply", self_sufficient=True)
 REFIT = "It must be refitted: call `sw.pp.size_factors` on its counts, with the default method."
 
 
+def gene_names(adata: AnnData, counts: Counts) -> pd.Index:
+    """Name the columns of the counts with Python's strings, which pandas matches far faster than Arrow's."""
+    return genes_of(adata, counts).var_names.astype(str).astype(object)
+
+
 @dataclass(frozen=True)
 class Atlas:
     """The record of a call of the default method, with its model in memory."""
@@ -71,7 +76,7 @@ class Atlas:
 
     def shared_genes(self, adata: AnnData, counts: Counts, *, masked: bool) -> Counts:
         """View the counts through the genes that the model has too."""
-        names = genes_of(adata, counts).var_names.astype(str)
+        names = gene_names(adata, counts)
         shared = names.isin(self.genes)
         if masked or not self.record["params"].get("explicit_genes"):
             shared &= counts.mask
@@ -95,7 +100,7 @@ class Atlas:
         for position, name in enumerate(self.columns("covariates")):
             if name in adata.obs.columns:
                 covariates[:, position] = numbers(adata.obs, name)
-        genes = self._places(genes_of(adata, counts).var_names.astype(str)[counts.mask])
+        genes = self._places(gene_names(adata, counts)[counts.mask])
         options = {"stored": self.model, "genes": genes, "covariates": covariates}
         factors = fit(counts, groups, APPLY, options, np.random.default_rng(0))
         # With the atlas's mark, these cells may be concatenated to it.

@@ -8,10 +8,10 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from .._anndata import record, safety, slots, tables
-from .._anndata.atlas import Atlas
+from .._anndata.atlas import Atlas, gene_names
 from .._anndata.changes import Changes
 from .._anndata.run import Seed, run_method
-from .._anndata.source import check_writable, genes_of, open_counts, why_incomplete
+from .._anndata.source import check_writable, open_counts, why_incomplete
 from .._counts import is_lazy
 from .._estimators import Factors, method_named
 from .._labels import column_names
@@ -195,7 +195,7 @@ class Request:
             labels = self.atlas.label_columns(adata, self.groupby)
             params |= {"fitted_on": True, "groupby": labels or None, "explicit_genes": True}
         if "model" in factors.details:
-            genes = genes_of(adata, counts).var_names.astype(str).to_numpy(object)[counts.mask]
+            genes = gene_names(adata, counts).to_numpy()[counts.mask]
             factors = replace(factors, details=factors.details | {"model": factors.details["model"] | {"genes": genes}})
         changes = Changes()
         changes.add_factors(adata, self.key, factors, counts.mask, self.source, params)

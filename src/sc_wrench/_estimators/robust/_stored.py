@@ -10,6 +10,7 @@ import pandas as pd
 import scipy.sparse as sp
 from scipy.special import softmax
 
+from ..._blas import one_blas_thread
 from ..._geometric import geometric_mean
 from .._estimate import Estimate
 from ._kinds import Kinds
@@ -76,6 +77,7 @@ class StoredModel(NamedTuple):
         parts = self.steady_weights * self.shares
         return float(parts[genes].sum() / parts.sum())
 
+    @one_blas_thread()
     def over(self, genes: np.ndarray) -> Model:
         """Build the model for counts of these genes, in this order.
 
@@ -97,6 +99,7 @@ class StoredModel(NamedTuple):
         return Model(completed, caps, self.origin, kinds, self.score_slopes, self.kind_offsets)
 
 
+@one_blas_thread()
 def pack(fit: Fit, sample: Sample, placed: Placed, terms: Terms, size: np.ndarray, depth: np.ndarray) -> dict[str, Any]:
     """Lay out a model, with the final sizes and the depths of the cells that have counts."""
     model, axis_genes = fit.model, np.flatnonzero(fit.genes)
