@@ -34,6 +34,7 @@ def cells(n_cells, n_genes):
     adata = sw.datasets.simulate(n_cells, n_genes, groups=shares + 0.2, depth=2500, n_spike_ins=40, rng=7)
     adata.X = adata.X.astype(np.int32)
     adata.obs["donor"] = pd.Categorical(np.random.default_rng(7).integers(40, size=n_cells).astype(str))
+    adata.obs["age"] = 20.0 + adata.obs["donor"].cat.codes
     return adata
 
 
@@ -86,6 +87,10 @@ def stored_as(convert):
     return prepare
 
 
+def differential(adata):
+    sw.tl.differential(adata, "~ age", "age", sample="donor", by="group", min_cells=1)
+
+
 def nested(adata):
     sw.tl.relative_shift(adata, "outcome", tree=RANKS)
 
@@ -97,6 +102,15 @@ CALLS = {
     "pp.normalize, labels": ("cells", lambda adata: sw.pp.normalize(adata, "group"), None),
     "pp.normalize, CSC": ("cells", sw.pp.normalize, stored_as(sp.csc_matrix)),
     **{f"pp.size_factors, {method}": ("cells", estimate(method), None) for method in METHODS},
+    "pp.size_factors, covariate": ("cells", lambda adata: sw.pp.size_factors(adata, covariates="age"), None),
+    "pp.size_factors, fitted_on": (
+        "cells",
+        lambda adata: sw.pp.size_factors(adata, fitted_on=adata),
+        estimate("robust"),
+    ),
+    "pp.normalize, column": ("cells", lambda adata: sw.pp.normalize(adata, size_factors="age"), None),
+    "tl.differential": ("cells", differential, None),
+    "pl.differential": ("cells", draw("differential"), differential),
     "pp.composition": ("cells", lambda adata: sw.pp.composition(adata, "donor", "group"), None),
     **{f"tl.{tool}": ("cells", diagnose(tool), None) for tool in TOOLS},
     "pl.size_factors": ("cells", draw("size_factors"), estimate("robust")),
@@ -110,6 +124,7 @@ CALLS = {
         for penalty in ("es", "l1", "cl2", "dl2", "ridge")
     },
     "tl.relative_shift": ("samples", nested, None),
+    "tl.predict": ("samples", lambda adata: sw.tl.predict(adata, adata, key_added="new"), nested),
     "pl.relative_shift": ("samples", draw("relative_shift"), nested),
 }
 

@@ -6,8 +6,6 @@ import pytest
 from matplotlib.colors import to_hex
 
 import sc_wrench as sw
-from sc_wrench._counts import Counts
-from sc_wrench._diagnostics.samples import log_ratios
 from sc_wrench.pl._points import MOST_POINTS, cloud
 
 PANELS = {
@@ -83,9 +81,6 @@ def test_few_samples_are_named_with_their_log_ratios():
     sw.pp.size_factors(adata, "group")
     logs = np.log2(adata.X.toarray().clip(0.5) / adata.obs[["wrench_size_factor"]].to_numpy())
     logs = logs[:, np.median(adata.X.toarray(), axis=0) >= 10]
-    adata.uns["wrench"]["log_ratios"] = log_ratios(
-        Counts(adata.X), adata.obs["wrench_size_factor"].to_numpy(), adata.obs_names
-    )
     factor = adata.obs["wrench_composition_factor"]
     for expected in (np.median(logs - np.median(logs, axis=0), axis=1), np.log2(factor / factor.median())):
         panel = sw.pl.size_factors(adata[::-1], show=False)[2]

@@ -16,7 +16,7 @@ PLOTS = [
 ]
 
 
-@pytest.fixture(params=["0.1.0"])
+@pytest.fixture(params=["0.1.0", "format-2"])
 def stored(request):
     return ad.read_h5ad(Path(__file__).with_name(f"{request.param}.h5ad"))
 
@@ -40,3 +40,15 @@ def test_its_record_still_explains_and_guards_the_matrix(stored, tmp_path):
     sw.pp.normalize(stored, layer="counts")
     stored.write_zarr(tmp_path / "again.zarr")
     np.testing.assert_array_equal(dense(ad.read_zarr(tmp_path / "again.zarr").layers["counts"]), counts)
+
+
+def test_format_2_still_applies_its_models_and_gives_its_tables():
+    stored = ad.read_h5ad(Path(__file__).with_name("format-2.h5ad"))
+    query = ad.AnnData(stored.layers["counts"], stored.obs[["group", "outcome"]], stored.var[[]])[:5].copy()
+    sw.pp.size_factors(query, fitted_on=stored)
+    np.testing.assert_allclose(query.obs["wrench_size_factor"], stored.obs["wrench_size_factor"][:5], rtol=1e-4)
+    sw.tl.predict(query, stored, key="classes")
+    assert query.obs["classes_prediction"].between(0, 1).all()
+    assert sw.get.differential(stored)["adjusted_p_value"].lt(0.1).any()
+    assert sw.get.composition_ratio(stored, "_$x$", "CD4/8", key="along")["standard_error"] > 0
+    assert sw.pl.differential(stored, show=False) is not None

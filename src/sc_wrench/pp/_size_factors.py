@@ -13,6 +13,7 @@ from .._anndata.changes import Changes
 from .._anndata.run import Seed, run_method
 from .._anndata.source import check_writable, open_counts, why_incomplete
 from .._counts import is_lazy
+from .._diagnostics.samples import log_ratios
 from .._estimators import Factors, method_named
 from .._labels import column_names
 from .._report import counted, info, some, warn
@@ -197,6 +198,8 @@ class Request:
         if "model" in factors.details:
             genes = gene_names(adata, counts).to_numpy()[counts.mask]
             factors = replace(factors, details=factors.details | {"model": factors.details["model"] | {"genes": genes}})
+        if counts.in_memory and (ratios := log_ratios(counts, factors.size, adata.obs_names)) is not None:
+            factors = replace(factors, details=factors.details | {"log_ratios": ratios})
         changes = Changes()
         changes.add_factors(adata, self.key, factors, counts.mask, self.source, params)
         return changes
