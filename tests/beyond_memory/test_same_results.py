@@ -74,9 +74,10 @@ def assert_same(found, expected):
 @pytest.mark.parametrize("tool", ["compare_methods", "fold_change_bias", "pseudocount_bias", "spike_in_trend"])
 def test_diagnostics_and_their_plots(small, tool, storage, small_folder):
     expected, adata = small.copy(), stored_as(storage, small, small_folder)
+    streaming = {"methods": ["robust", "w2", "tmm", "poscounts", "css"]} if tool == "compare_methods" else {}
     for each in (expected, adata):
         sw.pp.size_factors(each, "group")
-        getattr(sw.tl, tool)(each)
+        getattr(sw.tl, tool)(each, **streaming)
     assert_same(adata.uns[f"wrench_{tool}"], expected.uns[f"wrench_{tool}"])
     if storage.startswith("lazy"):
         assert getattr(sw.pl, tool)(adata, show=False) is not None

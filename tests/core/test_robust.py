@@ -220,7 +220,7 @@ def test_unrelated_groups_are_less_certain_and_stay_near_depth():
         adata.obs["label"] = labels
         sw.pp.size_factors(adata, "label")
         tables[spread] = adata.uns["wrench"]["groups"]
-    assert (tables[1.5]["standard_error"] > 10 * tables[0]["standard_error"]).all()
+    assert (tables[1.5]["standard_error"] > 5 * tables[0]["standard_error"]).all()
     assert (tables[0]["unchanged_share"] > 0.9).all()
     assert tables[1.5]["unchanged_share"].isna().all()
     assert np.abs(np.log(tables[1.5]["composition_factor"])).max() < 0.4

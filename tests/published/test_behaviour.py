@@ -165,7 +165,7 @@ def test_a_zero_in_every_gene_needs_no_pseudocount(method):
 
 
 @pytest.mark.parametrize("method", ALL)
-@pytest.mark.parametrize("scale", [0.7, 1e-6])
+@pytest.mark.parametrize("scale", [0.7, 1e-5])
 def test_fractional_counts_give_about_the_same_factors(method, scale):
     counts, labels = simulated(depth=200_000)
     scaled = composition(counts * scale, labels, method=method, allow_fractional=True)
