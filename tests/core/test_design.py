@@ -156,3 +156,17 @@ def test_huge_counts_give_the_factors_of_large_ones(labelled):
     adata = sw.datasets.simulate(60, 500, depth=1e6)
     counts, labels = dense(adata.X).astype(float), adata.obs["group"] if labelled else None
     assert error(factors(counts * 1e12, labels), adata.obs["true_size_factor"]) < 0.06
+
+
+def test_a_covariate_is_not_extrapolated_to_a_wild_value():
+    adata = sw.datasets.simulate(3000, 50)
+    adata.obs["age"] = np.append(np.linspace(20, 80, 2999), 99_999)
+    with pytest.raises(ValueError, match=r"standard deviations.*cell_2999"):
+        sw.pp.size_factors(adata, covariates="age")
+
+
+def test_a_covariate_must_vary_among_cells_with_counts():
+    adata = ageing(0)
+    adata.X[0], adata.obs["age"] = 0, np.append(1.0, np.full(59, 30))
+    with pytest.raises(ValueError, match="do not vary"):
+        sw.pp.size_factors(adata, covariates="age")

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .._counts import Counts
 
 MAX_COVARIATES = 100
+FARTHEST = 30  # standard deviations; a slope fitted to a sample of the cells does not reach that far
 
 
 def inputs(
@@ -50,5 +51,10 @@ def _finite(adata: AnnData, name: str) -> np.ndarray:
         raise ValueError(
             f"`obs[{name!r}]` is missing or infinite for {counted(int(bad.sum()), 'cell')} "
             f"({some(adata.obs_names[bad])}). Fill in the values, or remove such cells."
+        )
+    if (far := abs(values - values.mean()) > FARTHEST * values.std() + 1e-9 * abs(values)).any():
+        raise ValueError(
+            f"`obs[{name!r}]` is over {FARTHEST} standard deviations from its mean in "
+            f"{counted(int(far.sum()), 'cell')} ({some(adata.obs_names[far])}). Correct it, or take logarithms."
         )
     return values
