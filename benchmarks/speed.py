@@ -28,9 +28,17 @@ def took(function, adata, groupby, repeats=3):
     return seconds(partial(function, groupby=groupby), partial(shell, adata), repeats)
 
 
-def beside_scanpy(_):
+def real_cells(data):
+    adata = ad.read_h5ad(data / "baron2016_mouse1.h5ad")
+    cells = np.random.default_rng(0).integers(adata.n_obs, size=100_000)
+    resampled = ad.AnnData(adata.X[cells].astype(np.float32))
+    resampled.obs["group"] = adata.obs["cell_type"].array[cells]
+    beside_scanpy(data, resampled)
+
+
+def beside_scanpy(_, adata=None):
     """Print the fastest, median and slowest of 15 calls: on a virtual machine, fresh memory can slow any of them."""
-    adata = large_input()
+    adata = large_input() if adata is None else adata
     theirs = np.quantile(timings(baseline, adata.copy, 15), [0, 0.5, 1])
     print(f"scanpy: {theirs.round(2)} s, {adata.X.nnz / adata.n_obs:.0f} nonzeros a cell")
     for groupby in ("group", None):
@@ -78,6 +86,7 @@ def first_call(data):
 
 if __name__ == "__main__":
     with_data = {"scran": beside_scran, "scran-tenfold": partial(beside_scran, copies=10), "first": first_call}
+    with_data["real"] = real_cells
     parts = {"scanpy": beside_scanpy, "groups": groups, "cells": cells} | with_data
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=list(parts))
