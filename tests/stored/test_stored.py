@@ -38,7 +38,8 @@ def test_its_record_still_explains_and_guards_the_matrix(stored, tmp_path):
     with pytest.raises(ValueError, match="already normalized"):
         sw.pp.normalize(stored, allow_fractional=True)
     sw.pp.normalize(stored, layer="counts")
-    stored.write_zarr(tmp_path / "again.zarr")
+    with ad.settings.override(allow_write_nullable_strings=True):  # older anndata, on a file from pandas 3
+        stored.write_zarr(tmp_path / "again.zarr")
     np.testing.assert_array_equal(dense(ad.read_zarr(tmp_path / "again.zarr").layers["counts"]), counts)
 
 

@@ -20,7 +20,7 @@ def divided(counts, column):
     return dense(counts) / np.asarray(column)[:, None]
 
 
-@pytest.mark.parametrize("convert", [sp.csr_matrix, sp.csc_array, dense])
+@pytest.mark.parametrize("convert", [sp.csr_matrix, sp.csc_matrix, dense])
 def test_any_positive_column(adata, convert, tmp_path):
     adata.X, counts = convert(adata.X), dense(adata.X)
     sw.pp.size_factors(adata)
