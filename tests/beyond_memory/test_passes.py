@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from beyond_memory.storages import chunked
 
 import sc_wrench as sw
-from sc_wrench._counts import Counts
+from sc_wrench._counts import Counts, detected_genes
 from sc_wrench._estimators._table import METHODS
 
 pytestmark = pytest.mark.filterwarnings("ignore:5 cells")
@@ -69,6 +69,19 @@ def test_chunks_without_a_chosen_cell_are_not_read(small):
     adata, reads = watched(small)
     Counts(adata.X).take(np.array([2, 399])).load()
     assert reads() == {0: 1, 5: 1}
+
+
+def test_no_attribute_starts_a_pass_and_any_pass_leaves_the_depths(small):
+    adata, reads = watched(small)
+    counts = Counts(adata.X)
+    with pytest.raises(RuntimeError, match="read_depth"):
+        counts.depth  # noqa: B018
+    for name in set(dir(counts)) - {"depth"}:
+        getattr(counts, name)
+    assert not reads()
+    detected_genes(counts)
+    np.testing.assert_array_equal(counts.read_depth(), np.ravel(small.X.sum(axis=1)))
+    assert max(reads().values()) == 1
 
 
 def test_long_passes_show_progress(small, monkeypatch, capsys):

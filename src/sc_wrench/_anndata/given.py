@@ -89,6 +89,6 @@ def _open(adata: AnnData, source: str, stored: safety.Stored | None, fractional:
     if stored is not None and stored.used is not None and stored.used.any():
         used = stored.used
     counts = open_counts(adata, source, mask_var=used, allow_fractional=fractional, n_jobs=n_jobs)
-    if (counts.depth == 0).any() and (cause := why_incomplete(adata, source, n_jobs)):
+    if (counts.read_depth() == 0).any() and (cause := why_incomplete(adata, source, n_jobs)):
         raise ValueError(cause)
     return counts

@@ -25,7 +25,7 @@ def positive(adata: AnnData, counts: Counts, name: str) -> np.ndarray:
     """Read a positive number for each cell. One without counts may lack it, and then gets 1."""
     values = numbers(adata.obs, name)
     usable = np.isfinite(values) & (values > 0)
-    if (bad := ~usable & (counts.depth > 0)).any():
+    if (bad := ~usable & (counts.read_depth() > 0)).any():
         raise ValueError(
             f"`obs[{name!r}]` is not a positive number in {counted(int(bad.sum()), 'row')} "
             f"({some(adata.obs_names[bad])}). Fill in the values, or remove those rows. Logarithms must be undone."

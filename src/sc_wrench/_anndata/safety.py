@@ -125,12 +125,13 @@ class Stored:
         n_genes = self.record.get("n_genes", np.inf)
         if used.sum() > n_genes or not used.any() or (self.used is None and used.sum() != n_genes):
             return  # no depth over these genes is known
-        depth = (counts if np.array_equal(used, counts.mask) else counts.with_genes(used)).depth
+        depth = (counts if np.array_equal(used, counts.mask) else counts.with_genes(used)).read_depth()
         stored = self.depth[counts.rows]
         least = stored if used.sum() == n_genes else 0
         elsewhere = self.matrix is not None and self.matrix is not counts.matrix
         if used.sum() < n_genes and elsewhere and slots.looks_like_counts(self.matrix):
-            least = Counts(self.matrix, used, allow_fractional=True, n_jobs=counts.n_jobs).take(counts.rows).depth
+            recorded = Counts(self.matrix, used, allow_fractional=True, n_jobs=counts.n_jobs)
+            least = recorded.take(counts.rows).read_depth()
             stored = np.minimum(stored, least)
         if (changed := (depth > stored * (1 + ROUNDING)) | (depth < least * (1 - ROUNDING))).any():
             raise StaleFactorsError(

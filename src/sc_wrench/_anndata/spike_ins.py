@@ -50,9 +50,9 @@ def read_spike_ins(adata: AnnData, counts: Counts, source: Any, amounts: str | N
             raise UnsuitableDataError(
                 f"Found no spike-ins: {cause}. If there are some, name them with `spike_ins=`: {SOURCES}."
             )
-        totals = counts.with_genes(genes).depth
+        totals = counts.with_genes(genes).read_depth()
     else:
-        genes, totals = np.zeros(columns.n_vars, bool), _counts_beside(adata, counts, source, place).depth
+        genes, totals = np.zeros(columns.n_vars, bool), _counts_beside(adata, counts, source, place).read_depth()
     if not totals.any():
         raise UnsuitableDataError("The spike-ins have no count in any cell. Check that they were added and aligned to.")
     return SpikeIns(totals, added, genes)

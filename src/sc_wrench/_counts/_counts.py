@@ -29,8 +29,9 @@ MAX_GENES = 2**27
 class Counts:
     """Cells × genes, in any storage, seen through the genes of `mask`.
 
-    Each pass checks every value that it reads. Under Dask a pass's function is sent to the workers, so make it a
-    plain module-level function, with shared parameters bound by `functools.partial`. It must not change its inputs.
+    Only `map`, `sum`, `load` and `read_depth` make a pass, and each pass checks every value that it reads.
+    Under Dask a pass's function is sent to the workers, so make it a plain module-level function, with shared
+    parameters bound by `functools.partial`. It must not change its inputs.
     `names` (of cells and genes) and `advice` (what to do about a value that is no count, given whether it is a mere
     fraction) serve error messages.
     """
@@ -77,10 +78,9 @@ class Counts:
 
     @property
     def depth(self) -> np.ndarray:
-        """Each cell's total over the genes used. Free after any pass."""
+        """Each cell's total over the genes used, which every pass leaves behind. It never starts one."""
         if self._depth is None:
-            self._run(_nothing, None, ())
-        assert self._depth is not None
+            raise RuntimeError("No pass has been made over these counts. Call `read_depth` first.")
         return self._depth
 
     @property
@@ -103,6 +103,12 @@ class Counts:
         view = copy.copy(self)
         view._use_genes(mask)
         return view
+
+    def read_depth(self) -> np.ndarray:
+        """Return the depths, with a pass for their sake if there has been no other."""
+        if self._depth is None:
+            self._run(_nothing, None, ())
+        return self.depth
 
     def map(self, function: Callable[..., np.ndarray], *by_cell: np.ndarray, least_entries: int = 0) -> np.ndarray:
         """Make a pass, and stack the rows that `function(block, *slices of by_cell)` returns."""

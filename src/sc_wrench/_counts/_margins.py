@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def filled_cells(counts: Counts) -> np.ndarray:
-    """Mark the cells that have a count, and refuse counts in which none has."""
+    """Mark the cells that a pass has found a count in, and refuse counts in which none has one."""
     if not counts.depth.any():
         raise ValueError("No cell has a count in the genes used. Check `layer` and `mask_var`.")
     return counts.depth > 0

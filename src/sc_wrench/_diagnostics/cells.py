@@ -14,8 +14,9 @@ if TYPE_CHECKING:
 
 
 def positive_depth(counts: Counts) -> np.ndarray:
-    """Return the depths, with NaN for the empty cells, which have no composition to diagnose."""
-    return np.where(filled_cells(counts), counts.depth, np.nan)
+    """Return the depths, with NaN for the empty cells, which have no composition to diagnose. At most one pass."""
+    depth = counts.read_depth()
+    return np.where(filled_cells(counts), depth, np.nan)
 
 
 def geometric_means(values: np.ndarray, groups: Groups) -> np.ndarray:

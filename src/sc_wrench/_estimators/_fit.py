@@ -50,6 +50,7 @@ def fit(
         given = estimated = estimate.found_groups or given
         size = estimate.size[filled]
     else:
+        counts.read_depth()
         filled = filled_cells(counts)
         estimated = given if filled.all() else given.take(filled)
         estimate = method.estimator(counts.take(filled), estimated, rng, **options)

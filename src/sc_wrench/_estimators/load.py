@@ -15,4 +15,4 @@ if TYPE_CHECKING:
 
 def estimate(counts: Counts, groups: Groups | None, rng: np.random.Generator, *, load: np.ndarray) -> Estimate:
     """Take the reads that each sample yields for a unit of load."""
-    return Estimate(counts.depth / load)
+    return Estimate(counts.read_depth() / load)

@@ -20,7 +20,7 @@ def estimate(
     counts: Counts, groups: Groups | None, rng: np.random.Generator, *, totals: np.ndarray, amounts: np.ndarray
 ) -> Estimate:
     """Take the counts that each cell yields for a unit of spike-in added."""
-    filled = counts.depth > 0
+    filled = counts.read_depth() > 0
     if (lacking := filled & (totals == 0)).any():
         raise UnsuitableDataError(
             f"There is no spike-in count in {counted(lacking.sum(), 'cell')} ({counts.name_cells(lacking)}), so the "

@@ -62,9 +62,10 @@ def read_sample(counts: Counts, groups: Groups | None, rng: np.random.Generator)
     common = _lowest(lottery[cells], n_drawn)
     wanted = np.flatnonzero(common | for_groups[cells])
     drawn = loaded.take(wanted)
+    depth = drawn.read_depth()
     filled = wanted[filled_cells(drawn)]
     # If the cells with counts were all drawn for their labels, they must serve for the model too.
-    weight = cell_weights(drawn.depth[drawn.depth > 0]) * (common[filled] | ~common[filled].any())
+    weight = cell_weights(depth[depth > 0]) * (common[filled] | ~common[filled].any())
     common = _lowest(-weight / (lottery[cells[filled]] + 1e-300), needed) & (weight > 0)
     kept = np.concatenate([filled[common], filled[~common & for_groups[cells[filled]]]])
     return Sample(cells[kept], loaded.block(kept), int(common.sum()))
