@@ -116,7 +116,11 @@ def calls():
         "pp.normalize, labels": Call(public("pp.normalize", "group"), has_first=False),
         "pp.normalize, CSC": Call(public("pp.normalize"), after=to_csc),
         "pp.normalize, column": Call(public("pp.normalize", size_factors="age"), has_first=False),
-        **{f"pp.size_factors, {name}": Call(public("pp.size_factors", "group", method=name)) for name in METHODS},
+        **{
+            f"pp.size_factors, {name}": Call(public("pp.size_factors", "group", method=name))
+            for name in METHODS
+            if name != "load"
+        },
         "pp.size_factors, covariate": Call(public("pp.size_factors", covariates="age"), has_first=False),
         "pp.size_factors, fitted_on": Call(lambda adata: sw.pp.size_factors(adata, fitted_on=adata), after=factors),
         "pp.composition": Call(public("pp.composition", "donor", "group")),

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from anndata.utils import make_index_unique
 
-from ._report import counted, some
+from ._report import counted, listed, some
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -47,6 +47,10 @@ class Groups:
         """Keep some cells, and the groups that they are in."""
         present, codes = np.unique(self.codes[cells], return_inverse=True)
         return Groups(codes, self.names[present])
+
+    def spread(self, names: pd.Index, values: np.ndarray, missing: float = np.nan) -> np.ndarray:
+        """Give each group the value that its name has in `names`."""
+        return np.append(values, missing)[names.get_indexer(self.names)]
 
     def members(self) -> list[np.ndarray]:
         """List each group's cells, in increasing order."""
@@ -114,8 +118,8 @@ def _categorical(labels: pd.Series, allow_missing: bool) -> pd.Categorical:
     missing = categorical.codes < 0
     if missing.any() and not allow_missing:
         raise ValueError(
-            f"`obs[{labels.name!r}]` has no label for {counted(missing.sum(), 'cell')} "
-            f"({some(labels.index[missing])}). Give them a label, such as 'unknown', or remove them."
+            f"`obs[{labels.name!r}]` has no label for {listed(labels.index[missing])}. "
+            "Give them a label, such as 'unknown', or remove them."
         )
     sizes = np.bincount(categorical.codes[~missing], minlength=len(categorical.categories))
     if _looks_measured(labels[~missing] if missing.any() else labels, sizes):

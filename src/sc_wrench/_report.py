@@ -57,6 +57,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def listed(names: Any) -> str:
+    """Count and quote some rows of a table, which may be of either kind."""
+    return f"{len(names):,} {'cell or sample' if len(names) == 1 else 'cells or samples'} ({some(names)})"
+
+
 def progress(steps: Iterable[T], total: int, description: str, started: float) -> Iterator[T]:
     """Yield the steps, with a bar once the run that `started` (by `time.monotonic`) is no longer quick."""
     remaining = iter(steps)

@@ -34,7 +34,7 @@ def documented(name):
     return int(re.search(rf"^\|[^|]*`{re.escape(name)}`[^|]*\| (\d+)", MANUAL.read_text("utf-8"), re.MULTILINE)[1])
 
 
-@pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.streams])
+@pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.streams and name != "load"])
 def test_methods_make_the_documented_passes(small, method):
     adata, reads = watched(small)
     sw.pp.size_factors(adata, "group", method=method)

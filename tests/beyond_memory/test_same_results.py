@@ -49,7 +49,7 @@ def test_default_method(atlas, in_memory, storage, tmp_path):
 
 
 @pytest.mark.parametrize("storage", FEW)
-@pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.streams])
+@pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.streams and name != "load"])
 def test_streaming_methods(small, method, storage, small_folder):
     adata = stored_as(storage, small, small_folder)
     for groupby in ("group", None):

@@ -168,5 +168,5 @@ def test_a_covariate_is_not_extrapolated_to_a_wild_value():
 def test_a_covariate_must_vary_among_cells_with_counts():
     adata = ageing(0)
     adata.X[0], adata.obs["age"] = 0, np.append(1.0, np.full(59, 30))
-    with pytest.raises(ValueError, match="do not vary"):
+    with pytest.raises(ValueError, match="same in every cell or sample with counts"):
         sw.pp.size_factors(adata, covariates="age")

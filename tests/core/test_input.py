@@ -20,7 +20,7 @@ import sc_wrench as sw
 from sc_wrench._counts._storage import CscReader
 from sc_wrench._estimators import METHODS
 
-COUNT_METHODS = [name for name in METHODS if name != "spike_in"]
+COUNT_METHODS = [name for name in METHODS if name not in ("spike_in", "load")]
 
 
 def untidy(matrix):
@@ -231,7 +231,7 @@ def test_highly_variable_genes_alone_need_an_explicit_mask(adata):
         (SimpleNamespace(mod={"rna": None}), TypeError, r'mdata\["rna"\]'),
         (np.ones((3, 3)), TypeError, "AnnData"),
         (ad.AnnData(np.ones((0, 3))), ValueError, "no cells"),
-        (ad.AnnData(np.zeros((3, 3))), ValueError, "No cell has a count"),
+        (ad.AnnData(np.zeros((3, 3))), ValueError, "No cell or sample has a count"),
         (ad.AnnData(shape=(2, 3), layers={"sum": np.ones((2, 3))}), ValueError, "None.*'sum'"),
     ],
 )

@@ -87,7 +87,7 @@ def test_spike_in_factors_are_not_compared_with_themselves(adata):
 
 def test_cells_with_no_or_few_spike_ins_are_named(adata):
     adata.obs["spikes"] = np.r_[0, 3, np.full(adata.n_obs - 2, 50)]
-    with pytest.raises(ValueError, match=r"no spike-in count in 1 cell \('cell_0'\)"):
+    with pytest.raises(ValueError, match=r"no spike-in count in 1 cell or sample \('cell_0'\)"):
         spike_in_factors(adata, spike_ins="spikes")
     with pytest.warns(UserWarning, match=r"fewer than 10 .* \('cell_1'\)"):
         spike_in_factors(adata[1:].copy(), spike_ins="spikes")

@@ -153,7 +153,7 @@ def test_groups_that_share_no_gene_are_refused_and_a_chain_of_them_is_not(method
 def test_counts_without_replicates_are_refused(method):
     counts, _ = simulated(6, 60, depth=20_000)
     for few, labels in ((counts, list("abcdef")), (counts[:1], None), (counts[:, :1] + 1, None)):
-        with pytest.raises(ValueError, match=r"(variance between a group's cells|no cell has 10).*method='robust'"):
+        with pytest.raises(ValueError, match=r"(variance within groups|no cell or sample has 10).*method='robust'"):
             composition(few, labels, method=method)
 
 

@@ -20,7 +20,9 @@ seeds = st.integers(0, 2**32 - 1)
 
 
 def moments_of(dense, codes):
-    return _moments.gather_moments(Counts(dense), Groups(codes, pd.Index(np.unique(codes).astype(str))))
+    counts = Counts(dense)
+    counts.read_depth()
+    return _moments.gather_moments(counts, Groups(codes, pd.Index(np.unique(codes).astype(str))))
 
 
 def random_counts(seed):

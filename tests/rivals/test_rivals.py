@@ -157,7 +157,7 @@ def test_refuses_when_few_genes_are_free_of_zeros(method):
 def test_refuses_and_names_a_cell_with_a_handful_of_genes(method):
     counts = UMI["counts"].copy()
     counts[17] = np.arange(counts.shape[1]) < 3
-    with pytest.raises(UnsuitableDataError, match=r"handful of genes.*1 cell \('17'\)"):
+    with pytest.raises(UnsuitableDataError, match=r"handful of genes.*1 cell or sample \('17'\)"):
         factors(counts, method)
 
 

@@ -96,7 +96,7 @@ def test_factors_of_other_counts_are_noticed(adata, times, genes):
     adata.X = dense(adata.X)
     adata.X[77] = np.floor(adata.X[77] * times)
     adata = adata[:, genes].copy()
-    with pytest.raises(ValueError, match=r"other counts: 1 cell \('cell_77'\)"):
+    with pytest.raises(ValueError, match=r"other counts: 1 cell or sample \('cell_77'\)"):
         sw.get.deseq_dataset(adata, "~group")
     with pytest.warns(UserWarning, match="other counts"):
         sw.tl.pseudocount_bias(adata, 1)

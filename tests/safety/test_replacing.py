@@ -31,7 +31,9 @@ def test_raw_cells_concatenated_to_normalized_ones(adata, other, storage, scaled
     both = ad.concat([adata, other], join="outer", uns_merge=uns_merge)
     before = state(both)
     for arguments in ({}, {"layer": "counts"}, {"layer": "counts", "out_layer": "N"}, {"allow_fractional": True}):
-        with pytest.raises(ValueError, match=r"10 cells \('other_cell_0.*batch.layers\['counts'\] = batch.X.copy"):
+        with pytest.raises(
+            ValueError, match=r"10 cells or samples \('other_cell_0.*batch.layers\['counts'\] = batch.X.copy"
+        ):
             sw.pp.normalize(both, **arguments)
         assert state(both) == before
     other.layers["counts"] = other.X.copy()
@@ -48,7 +50,7 @@ def test_one_cell_with_other_counts_is_enough_to_refuse(adata, storage, edit):
     values[131] = counts[131] * (np.linspace(0.5, 1, adata.n_vars) if edit == "fractions" else 1)
     values[131, np.argmin(counts[131]) if edit == "another gene" else np.argmax(counts[131])] += 1
     adata.X, adata.layers["counts"] = storage(values), on_dask(counts, 50) if storage is on_dask else adata.X
-    with pytest.raises(ValueError, match=r"1 cell \('cell_131'\).*nowhere else"):
+    with pytest.raises(ValueError, match=r"1 cell or sample \('cell_131'\).*nowhere else"):
         sw.pp.normalize(adata, layer="counts")
     adata.layers["kept"] = adata.X
     sw.pp.normalize(adata, layer="counts")

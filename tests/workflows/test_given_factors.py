@@ -90,8 +90,8 @@ def test_a_load_gives_absolute_abundances(adata):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"size_factors": "gap"}, "not a positive number in 1 row"),
-        ({"size_factors": "zero"}, "not a positive number in 1 row"),
+        ({"size_factors": "gap"}, "not a positive number in 1 cell or sample"),
+        ({"size_factors": "zero"}, "not a positive number in 1 cell or sample"),
         ({"size_factors": "group"}, "must hold numbers"),
         ({"size_factors": "absent"}, "not a column"),
         ({"size_factors": np.ones(200)}, "name of one column"),

@@ -9,20 +9,20 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._estimators import Factors, Method, fit
-from .._labels import column_names, numbers, read_groups
+from .._estimators import DEFAULT_METHOD
+from .._estimators.robust import Applied, StoredModel
+from .._labels import column_names, numbers
 from .._report import info, some
 from . import record, safety
+from .run import Plan
 from .source import genes_of
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
     from .._counts import Counts
-    from .._estimators.robust._stored import StoredModel
 
 LEAST_COVERED = 0.5
-APPLY = Method("robust", "robust._stored:apply", self_sufficient=True)
 REFIT = "It must be refitted: call `sw.pp.size_factors` on its counts, with the default method."
 
 
@@ -42,8 +42,6 @@ class Atlas:
     @classmethod
     def of(cls, atlas: Any, key: str) -> Atlas:
         """Read the model under `key` or else the default key. No counts are read."""
-        from .._estimators.robust._stored import StoredModel
-
         if not isinstance(atlas, AnnData):
             raise TypeError(f"`fitted_on` takes an AnnData after `sw.pp.size_factors`, not {type(atlas).__name__}.")
         key = key if record.under(atlas, key) else record.DEFAULT_KEY
@@ -56,25 +54,31 @@ class Atlas:
             raise ValueError("`fitted_on` was itself put on the scale of another AnnData. Pass that one.")
         if entry["format"] == 1:
             raise ValueError(f"`fitted_on` was stored by release 0.1, which kept no model. {REFIT}")
-        if entry["params"]["method"] != APPLY.name or not {"genes", *StoredModel._fields} <= set(
-            entry.get("model", ())
-        ):
+        if not {"genes", *StoredModel._fields} <= set(entry.get("model", ())):
             raise ValueError(f"`fitted_on` has factors of method {entry['params']['method']!r}, but no model. {REFIT}")
         if record.has_factor_columns(atlas, key):
             safety.stored_factors(atlas, key)
         return cls(entry, StoredModel.read(entry["model"]), pd.Index(np.asarray(entry["model"]["genes"]), dtype=object))
 
-    def columns(self, argument: str) -> list[str]:
+    def _columns(self, argument: str) -> list[str]:
         """Name the columns that the atlas's call had as `groupby` or `covariates`."""
         return record.texts(np.atleast_1d(np.asarray(self.record["params"].get(argument, []))))
 
-    def label_columns(self, adata: AnnData, groupby: str | Sequence[str] | None) -> list[str]:
-        """Name the new cells' columns that hold the atlas's labels, if they have any."""
-        if groupby is not None:
-            return column_names(adata.obs, groupby, "groupby")
-        return names if set(names := self.columns("groupby")) <= set(adata.obs.columns) else []
+    def plan(self, adata: AnnData, counts: Counts, groupby: str | Sequence[str] | None, *, masked: bool) -> Plan:
+        """Apply the model to the genes in common and, where the new cells have them, its labels and covariates."""
+        counts = self._shared_genes(adata, counts, masked)
+        if groupby is None and set(names := self._columns("groupby")) <= set(adata.obs.columns):
+            groupby = names
+        covariates = np.full((adata.n_obs, len(self.model.covariate_slopes)), np.nan)
+        for position, name in enumerate(self._columns("covariates")):
+            if name in adata.obs.columns:
+                covariates[:, position] = numbers(adata.obs, name)
+        genes = self._places(gene_names(adata, counts)[counts.mask])
+        method = replace(DEFAULT_METHOD, estimator=Applied(self.model, genes, covariates, float(self.record["run"])))
+        labels = column_names(adata.obs, groupby, "groupby") or None
+        return Plan(method, counts, labels, params={"fitted_on": True, "explicit_genes": True})
 
-    def shared_genes(self, adata: AnnData, counts: Counts, *, masked: bool) -> Counts:
+    def _shared_genes(self, adata: AnnData, counts: Counts, masked: bool) -> Counts:
         """View the counts through the genes that the model has too."""
         names = gene_names(adata, counts)
         shared = names.isin(self.genes)
@@ -92,19 +96,6 @@ class Atlas:
             )
         info(f"    found {found}")
         return counts.with_genes(shared)
-
-    def factors(self, adata: AnnData, counts: Counts, labels: list[str]) -> Factors:
-        """Apply the model to counts of the `shared_genes`."""
-        groups = read_groups(adata.obs, labels, allow_missing=True) if labels else None
-        covariates = np.full((adata.n_obs, len(self.model.covariate_slopes)), np.nan)
-        for position, name in enumerate(self.columns("covariates")):
-            if name in adata.obs.columns:
-                covariates[:, position] = numbers(adata.obs, name)
-        genes = self._places(gene_names(adata, counts)[counts.mask])
-        options = {"stored": self.model, "genes": genes, "covariates": covariates}
-        factors = fit(counts, groups, APPLY, options, np.random.default_rng(0))
-        # With the atlas's mark, these cells may be concatenated to it.
-        return replace(factors, details={"run": float(self.record["run"])})
 
     def _are_ours(self, names: pd.Index) -> bool:
         return np.array_equal(names.to_numpy(object), self.genes.to_numpy())

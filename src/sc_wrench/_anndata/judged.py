@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from .._estimators import DEFAULT_METHOD
 from .._labels import Groups, column_names, read_groups
 from .._report import info, warn
 from . import record, safety, slots
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
     from .._counts import Counts
 
-DEFAULT = "robust"
+DEFAULT = DEFAULT_METHOD.name
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def judged_factors(
     columns = label_columns(adata, groupby, key, found=bool(stored or of_another_layer))
     groups = groups_of(adata, columns)
     if stored is not None and (method := stored.record["params"]["method"]) not in unless:
-        typical = float((stored.depth * stored.composition / stored.size).max())
+        typical = stored.typical_depth
         return Judged(method, stored.size, typical, typical * float(stored.record.get("scale", 1)), groups, columns)
     info(f"    estimating size factors with method {DEFAULT!r}")
     factors = run_method(adata, counts, columns or None, DEFAULT, {}, rng)

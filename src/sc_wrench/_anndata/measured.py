@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._labels import numbers
-from .._report import counted, some
+from .._report import listed
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -27,13 +27,13 @@ def positive(adata: AnnData, counts: Counts, name: str) -> np.ndarray:
     usable = np.isfinite(values) & (values > 0)
     if (bad := ~usable & (counts.read_depth() > 0)).any():
         raise ValueError(
-            f"`obs[{name!r}]` is not a positive number in {counted(int(bad.sum()), 'row')} "
-            f"({some(adata.obs_names[bad])}). Fill in the values, or remove those rows. Logarithms must be undone."
+            f"`obs[{name!r}]` is not a positive number in {listed(adata.obs_names[bad])}. Fill in the values, or "
+            "remove those rows. Logarithms must be undone."
         )
     return np.where(usable, values, 1.0)
 
 
-def load_inputs(adata: AnnData, counts: Counts, *, load: str | None = None) -> dict[str, np.ndarray]:
-    """Turn the option of `method="load"` into its estimator's."""
+def read_load(adata: AnnData, counts: Counts, load: str) -> np.ndarray:
+    """Read the measured loads."""
     check_column_name(load, "load")
-    return {"load": positive(adata, counts, str(load))}
+    return positive(adata, counts, load)

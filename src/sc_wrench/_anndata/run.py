@@ -2,22 +2,52 @@
 
 from __future__ import annotations
 
-from pkgutil import resolve_name
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._estimators import Factors, fit, method_named
+from .._estimators import Factors, Method, fit, method_named
 from .._labels import read_groups
+from .covariates import read_covariates
+from .measured import read_load
+from .spike_ins import read_amounts, read_totals
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Callable, Mapping, Sequence
 
     from anndata import AnnData
 
     from .._counts import Counts
 
 Seed = int | np.random.Generator | None
+
+# With these options a user points into the AnnData, and the estimator gets the values for each cell.
+READERS: dict[str, Callable[[AnnData, Counts, Any], Any]] = {
+    "covariates": read_covariates,
+    "load": read_load,
+    "amounts": read_amounts,
+    "spike_ins": read_totals,
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A method, with the counts, labels and options that it is to run on."""
+
+    method: Method
+    counts: Counts
+    groupby: str | Sequence[str] | None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    params: Mapping[str, Any] = field(default_factory=dict)  # to record beside the options
+
+    def run(self, adata: AnnData, rng: Seed) -> Factors:
+        """Check the options, read what they and `groupby` point to, and estimate."""
+        options, groups = self.method.options(self.options), None
+        if self.groupby is not None:
+            groups = read_groups(adata.obs, self.groupby, allow_missing=self.method.admits_missing_labels)
+        options |= {name: read(adata, self.counts, options[name]) for name, read in READERS.items() if name in options}
+        return fit(self.counts, groups, self.method, options, np.random.default_rng(rng))
 
 
 def run_method(
@@ -28,10 +58,5 @@ def run_method(
     options: Mapping[str, Any],
     rng: Seed,
 ) -> Factors:
-    """Check the method's options, read the labels and estimate."""
-    method = method_named(name)
-    options = method.options(options)
-    groups = None if groupby is None else read_groups(adata.obs, groupby, allow_missing=method.name == "robust")
-    if method.inputs is not None:
-        options = resolve_name(method.inputs)(adata, counts, **options)
-    return fit(counts, groups, method, options, np.random.default_rng(rng))
+    """Run the method of this name."""
+    return Plan(method_named(name), counts, groupby, options).run(adata, rng)

@@ -14,7 +14,7 @@ import numpy as np
 
 from .._counts import Counts, Row, compare_rows
 from .._labels import column, numbers
-from .._report import counted, some
+from .._report import listed, some
 from . import record, slots
 
 if TYPE_CHECKING:
@@ -38,9 +38,9 @@ def check_replaceable(adata: AnnData, slot: str, source: str, *, fractional: boo
                 return
         raise ValueError(
             split_counts(adata, slot, source, rows)
-            or f"The result would replace {slots.describe(slot)}, which for {_cells(adata, lost)} holds values that "
-            f"may be counts and exist nowhere else. Pass `out_layer={slots.free_name(adata)!r}` to keep them, or copy "
-            "them to a layer first."
+            or f"The result would replace {slots.describe(slot)}, which for {listed(adata.obs_names[lost])} holds "
+            f"values that may be counts and exist nowhere else. Pass `out_layer={slots.free_name(adata)!r}` to keep "
+            "them, or copy them to a layer first."
         )
 
 
@@ -74,9 +74,9 @@ def split_counts(adata: AnnData, slot: str, source: str, rows: np.ndarray) -> st
     fix = f"{there.strip('`')} = {here.strip('`')}.copy()".replace("adata.", "batch.")
     fix = "batch.raw = batch.copy()" if source == slots.RAW else fix
     return (
-        f"{there} is empty for {_cells(adata, unbacked)}, whose values in {here} exist nowhere else, as after "
-        f"concatenating normalized and raw batches. Give each raw batch its counts with `{fix}`, concatenate again, "
-        f"and {slots.choose(source)}."
+        f"{there} is empty for {listed(adata.obs_names[unbacked])}, whose values in {here} exist nowhere else, as "
+        f"after concatenating normalized and raw batches. Give each raw batch its counts with `{fix}`, concatenate "
+        f"again, and {slots.choose(source)}."
     )
 
 
@@ -135,9 +135,8 @@ class Stored:
             stored = np.minimum(stored, least)
         if (changed := (depth > stored * (1 + ROUNDING)) | (depth < least * (1 - ROUNDING))).any():
             raise StaleFactorsError(
-                f"The size factors under {self.key!r} belong to other counts: {counted(changed.sum(), 'cell')} "
-                f"({counts.name_cells(changed)}) had another depth when they were estimated. Call "
-                "`sw.pp.size_factors` on these counts."
+                f"The size factors under {self.key!r} belong to other counts: {counts.list_cells(changed)} had "
+                "another depth when they were estimated. Call `sw.pp.size_factors` on these counts."
             )
 
 
@@ -185,7 +184,3 @@ def _runs(adata: AnnData, key: str) -> np.ndarray:
 
 def _other_matrices(adata: AnnData, *slots_tried: str) -> Iterator[Any]:
     yield from (slots.get(adata, slot) for slot in slots.present(adata) if slot not in slots_tried)
-
-
-def _cells(adata: AnnData, mask: np.ndarray) -> str:
-    return f"{counted(int(mask.sum()), 'cell')} ({some(adata.obs_names[mask])})"

@@ -11,7 +11,7 @@ from .._counts import Counts
 from .._estimators import UnsuitableDataError
 from .._geometric import centred
 from .._labels import column, numbers
-from .._report import counted, some
+from .._report import listed, some
 from .genes import ercc_mask, read_mask
 from .source import genes_of
 
@@ -30,17 +30,14 @@ class SpikeIns:
     genes: np.ndarray
 
 
-def inputs(
-    adata: AnnData, counts: Counts, *, spike_ins: str | np.ndarray | None = None, amounts: str | None = None
-) -> dict[str, np.ndarray]:
-    """Turn the options of `method="spike_in"` into its estimator's."""
-    found = read_spike_ins(adata, counts, spike_ins, amounts)
-    return {"totals": found.totals, "amounts": found.amounts}
+def read_totals(adata: AnnData, counts: Counts, source: Any) -> np.ndarray:
+    """Return each cell's spike-in counts."""
+    return read_spike_ins(adata, counts, source, None).totals
 
 
 def read_spike_ins(adata: AnnData, counts: Counts, source: Any, amounts: str | None) -> SpikeIns:
     """Add up the spike-ins that `source` points to; by default, the genes with ERCC ids."""
-    added = _read_amounts(adata, amounts)
+    added = read_amounts(adata, counts, amounts)
     columns = genes_of(adata, counts)
     place = _place_of(adata, columns.var, source) if isinstance(source, str) else "var"
     if place == "var":
@@ -87,7 +84,8 @@ def _counts_beside(adata: AnnData, counts: Counts, name: str, place: str) -> Cou
     )
 
 
-def _read_amounts(adata: AnnData, name: str | None) -> np.ndarray:
+def read_amounts(adata: AnnData, counts: Counts, name: str | None) -> np.ndarray:
+    """Return the amount of spike-in added to each cell, over its geometric mean."""
     if name is None:
         return np.ones(adata.n_obs)
     if not isinstance(name, str):
@@ -95,7 +93,7 @@ def _read_amounts(adata: AnnData, name: str | None) -> np.ndarray:
     amounts = numbers(adata.obs, name)
     if (bad := ~(np.isfinite(amounts) & (amounts > 0))).any():
         raise ValueError(
-            f"`obs[{name!r}]` has no positive amount of spike-in for {counted(int(bad.sum()), 'cell')} "
-            f"({some(adata.obs_names[bad])}). Fill in the amounts, or remove such cells."
+            f"`obs[{name!r}]` has no positive amount of spike-in for {listed(adata.obs_names[bad])}. Fill in "
+            "the amounts, or remove those rows."
         )
     return centred(amounts)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._report import progress, some
+from .._report import listed, progress, some
 from .._threads import in_threads
 from ._block import BadValueError, Block, Checker, wrap_csr
 from ._damage import check_store, warn_of_absent_chunks
@@ -91,6 +91,10 @@ class Counts:
     def name_cells(self, cells: np.ndarray) -> str:
         """Quote some cells, given by position or by a mask, for a message."""
         return some(self._names[0][self._rows[cells]])
+
+    def list_cells(self, cells: np.ndarray) -> str:
+        """Count them as well."""
+        return listed(self._names[0][self._rows[cells]])
 
     def take(self, cells: np.ndarray) -> Counts:
         """View some cells, given by increasing positions or by a mask. Nothing is read."""

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def filled_cells(counts: Counts) -> np.ndarray:
     """Mark the cells that a pass has found a count in, and refuse counts in which none has one."""
     if not counts.depth.any():
-        raise ValueError("No cell has a count in the genes used. Check `layer` and `mask_var`.")
+        raise ValueError("No cell or sample has a count in the genes or taxa used. Check `layer` and `mask_var`.")
     return counts.depth > 0
 
 

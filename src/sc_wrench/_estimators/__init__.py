@@ -2,6 +2,16 @@
 
 from ._estimate import Estimate, UnsuitableDataError
 from ._fit import Factors, fit
-from ._table import METHODS, Method, method_named
+from ._table import DEFAULT_METHOD, METHODS, Method, MethodName, method_named
 
-__all__ = ["METHODS", "Estimate", "Factors", "Method", "UnsuitableDataError", "fit", "method_named"]
+__all__ = [
+    "DEFAULT_METHOD",
+    "METHODS",
+    "Estimate",
+    "Factors",
+    "Method",
+    "MethodName",
+    "UnsuitableDataError",
+    "fit",
+    "method_named",
+]

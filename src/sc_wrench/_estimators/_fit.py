@@ -1,4 +1,4 @@
-"""The one runner of every method: it sets empty cells aside and centres the factors."""
+"""The one runner of every method: it checks and centres the factors."""
 
 from __future__ import annotations
 
@@ -43,37 +43,26 @@ def fit(
 ) -> Factors:
     """Run a method's estimator."""
     _refuse_unreachable(counts, groups, method)
-    given = groups or Groups.one(counts.n_cells)
-    if method.self_sufficient:
-        estimate = method.estimator(counts, groups, rng, **options)
-        filled = filled_cells(counts)
-        given = estimated = estimate.found_groups or given
-        size = estimate.size[filled]
-    else:
-        counts.read_depth()
-        filled = filled_cells(counts)
-        estimated = given if filled.all() else given.take(filled)
-        estimate = method.estimator(counts.take(filled), estimated, rng, **options)
-        size = estimate.size
-    if (bad := ~(np.isfinite(size) & (size > 0))).any():
+    estimate = method.estimator(counts, groups, rng, **options)
+    depth, filled = counts.read_depth(), filled_cells(counts)
+    if (bad := filled & ~(np.isfinite(estimate.size) & (estimate.size > 0))).any():
         raise UnsuitableDataError(
-            f"Method {method.name!r} gives no positive factor for {counted(bad.sum(), 'cell')} "
-            f"({counts.take(filled).name_cells(bad)}), as these counts are too sparse for it. Use `method='robust'`."
+            f"Method {method.name!r} gives no positive factor for {counts.list_cells(bad)}, as these counts are too "
+            "sparse for it. Use `method='robust'`."
         )
 
-    typical_depth = estimate.typical_depth or geometric_mean(counts.depth[filled])
+    typical_depth = estimate.typical_depth or geometric_mean(depth[filled])
     log_composition = np.zeros(counts.n_cells)
-    log_ratio = np.log(size / counts.depth[filled])
+    log_ratio = np.log(estimate.size[filled] / depth[filled])
     log_composition[filled] = log_ratio + (np.log(typical_depth) if estimate.typical_depth else -log_ratio.mean())
     composition = np.exp(log_composition)
-    n_filled = np.bincount(given.codes, filled, len(given))
-    group_factor = np.exp(np.bincount(given.codes, log_composition, len(given)) / np.maximum(n_filled, 1))
-    table = pd.DataFrame({"n_cells": given.sizes, "composition_factor": group_factor}, index=given.names)
-    for name, values in estimate.per_group.items():
-        table[name] = pd.Series(values, index=estimated.names)
-    centred = np.where(filled, counts.depth * composition / typical_depth, 1.0)
+    centred = np.where(filled, depth * composition / typical_depth, 1.0)
+
+    groups = groups or estimate.found_groups or Groups.one(counts.n_cells)
+    by_group = np.exp(np.bincount(groups.codes, log_composition) / np.maximum(np.bincount(groups.codes, filled), 1))
+    table = pd.DataFrame({"n_cells": groups.sizes, "composition_factor": by_group} | estimate.per_group, groups.names)
     found = estimate.per_gene, estimate.found_groups, estimate.details
-    return Factors(counts.depth, composition, centred, typical_depth, table, *found)
+    return Factors(depth, composition, centred, typical_depth, table, *found)
 
 
 def _refuse_unreachable(counts: Counts, groups: Groups | None, method: Method) -> None:

@@ -23,7 +23,7 @@ def zero_free_reference(counts: Counts, method: str) -> np.ndarray:
     zero_free = n_detecting == counts.n_cells
     if zero_free.sum() < (needed := min(MIN_GENES, counts.n_genes)):
         raise UnsuitableDataError(
-            f"Method {method!r} uses only genes without a zero, and these counts have {zero_free.sum()} (of "
+            f"Method {method!r} uses only genes or taxa without a zero, and these counts have {zero_free.sum()} (of "
             f"{counts.n_genes:,}), where it needs {needed}. Use `method='robust'`, which is made for sparse counts."
         )
     return np.where(zero_free, means, np.nan)

@@ -4,40 +4,49 @@ from __future__ import annotations
 
 import inspect
 from dataclasses import dataclass
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from .._report import some
+from . import (
+    clr,
+    css,
+    deseq,
+    hurdle_matching,
+    hurdle_median,
+    load,
+    pooling,
+    poscounts,
+    robust,
+    spike_in,
+    tmm,
+    total,
+    variance_median,
+)
+from .published import Wrench
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
+    from collections.abc import Mapping
 
-    from ._estimate import Estimate
+    from ._estimate import Estimator
+
+MethodName = Literal[
+    "robust", "w0", "w1", "w2", "w3", "variance_median", "hurdle_median", "hurdle_matching", "spike_in", "load",
+    "total", "tmm", "deseq", "poscounts", "css", "clr", "pooling",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
 class Method:
-    """Where to find `estimator(counts, groups, rng, **options)`, whose keyword-only parameters are its options.
+    """An estimator, and the input that it can take."""
 
-    An estimator is given no empty cell, and one group where the user gave none, unless it is `self_sufficient`.
-    One that needs more than counts names a function `inputs(adata, counts, **options)`, which takes the user's options
-    in its place and returns the estimator's.
-    """
-
-    name: str
-    location: str
+    name: MethodName
+    estimator: Estimator
     streams: bool = True
-    self_sufficient: bool = False
-    inputs: str | None = None
-
-    @property
-    def estimator(self) -> Callable[..., Estimate]:
-        """The function, imported at first use."""
-        return resolve_name(f"{__package__}.{self.location}")
+    admits_missing_labels: bool = False
 
     def options(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Complete the user's options with their defaults, refusing any that this method does not take."""
-        parameters = inspect.signature(resolve_name(self.inputs) if self.inputs else self.estimator).parameters
+        parameters = inspect.signature(self.estimator).parameters
         defaults = {name: p.default for name, p in parameters.items() if p.kind is p.KEYWORD_ONLY}
         if unknown := [name for name in given if name not in defaults]:
             takes = f"its options are {some(list(defaults), 20)}" if defaults else "it has no options"
@@ -45,34 +54,33 @@ class Method:
         return defaults | dict(given)
 
 
-METHODS = {
+DEFAULT_METHOD = Method("robust", robust.estimate, admits_missing_labels=True)
+METHODS: dict[str, Method] = {
     method.name: method
     for method in (
-        Method("robust", "robust:estimate", self_sufficient=True, inputs="sc_wrench._anndata.covariates:inputs"),
-        Method("w0", "published:w0", self_sufficient=True),
-        Method("w1", "published:w1", self_sufficient=True),
-        Method("w2", "published:w2", self_sufficient=True),
-        Method("w3", "published:w3", self_sufficient=True),
-        Method("variance_median", "variance_median:estimate"),
-        Method("hurdle_median", "hurdle_median:estimate"),
-        Method("hurdle_matching", "hurdle_matching:estimate", streams=False),
-        Method("spike_in", "spike_in:estimate", self_sufficient=True, inputs="sc_wrench._anndata.spike_ins:inputs"),
-        Method("total", "total:estimate"),
-        Method("tmm", "tmm:estimate"),
-        Method("deseq", "deseq:estimate"),
-        Method("poscounts", "poscounts:estimate"),
-        Method("css", "css:estimate"),
-        Method("clr", "clr:estimate"),
-        Method("pooling", "pooling:estimate", streams=False),
+        DEFAULT_METHOD,
+        Method("w0", Wrench("w0")),
+        Method("w1", Wrench("w1")),
+        Method("w2", Wrench("w2")),
+        Method("w3", Wrench("w3")),
+        Method("variance_median", variance_median.estimate),
+        Method("hurdle_median", hurdle_median.estimate),
+        Method("hurdle_matching", hurdle_matching.estimate, streams=False),
+        Method("spike_in", spike_in.estimate),
+        Method("load", load.estimate),
+        Method("total", total.estimate),
+        Method("tmm", tmm.estimate),
+        Method("deseq", deseq.estimate),
+        Method("poscounts", poscounts.estimate),
+        Method("css", css.estimate),
+        Method("clr", clr.estimate),
+        Method("pooling", pooling.estimate, streams=False),
     )
 }
-# Apart from the others, which all run without options.
-LOAD = Method("load", "load:estimate", self_sufficient=True, inputs="sc_wrench._anndata.measured:load_inputs")
 
 
 def method_named(name: str) -> Method:
     """Look a method up, in any letter case."""
-    methods = METHODS | {LOAD.name: LOAD}
-    if str(name).lower() not in methods:
-        raise ValueError(f"There is no method {name!r}. Choose one of {some(list(methods), len(methods))}.")
-    return methods[name.lower()]
+    if str(name).lower() not in METHODS:
+        raise ValueError(f"There is no method {name!r}. Choose one of {some(list(METHODS), len(METHODS))}.")
+    return METHODS[name.lower()]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._jit import kernel
-from ._estimate import Estimate
+from ._estimate import Estimate, on_filled_cells
 from ._logs import check_pseudocount, log_count, log_table
 from ._ratios import zero_free_reference
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .._labels import Groups
 
 
+@on_filled_cells
 def estimate(counts: Counts, groups: Groups, rng: np.random.Generator, *, pseudocount: float = 1.0) -> Estimate:
     """Take the geometric mean of counts plus pseudocount over all genes or, without one, over those with no zero."""
     pseudocount = check_pseudocount(pseudocount)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._jit import kernel
-from ._estimate import Estimate, require_genes
+from ._estimate import Estimate, on_filled_cells, require_genes
 from ._order import median, order_statistics
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ INSTABILITY = 0.1
 CELLS_FOR_QUANTILE = 20_000
 
 
+@on_filled_cells
 def estimate(counts: Counts, groups: Groups, rng: np.random.Generator, *, quantile: float | None = None) -> Estimate:
     """Sum each cell's counts up to a quantile of its positive counts, by default where cells begin to differ."""
     if quantile is None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._jit import kernel
-from ._estimate import Estimate
+from ._estimate import Estimate, on_filled_cells
 from ._logs import check_pseudocount, log_count, log_table, mean_logs
 from ._order import order_statistics
 from ._ratios import median_ratios, zero_free_reference
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .._labels import Groups
 
 
+@on_filled_cells
 def estimate(counts: Counts, groups: Groups, rng: np.random.Generator, *, pseudocount: float = 0.0) -> Estimate:
     """Take the median over the genes without a zero or, with a pseudocount, over all genes."""
     pseudocount = check_pseudocount(pseudocount)

@@ -17,7 +17,7 @@ from scipy.sparse.csgraph import maximum_bipartite_matching
 from .._counts import detected_genes
 from .._jit import kernel
 from .._threads import in_threads
-from ._estimate import Estimate, UnsuitableDataError
+from ._estimate import Estimate, UnsuitableDataError, on_filled_cells
 from .published import LeaveOneOut
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ N_CANDIDATES = 32
 TOLERANCE = 1e-4  # of a solution's log factors, far below the scatter between matchings
 
 
+@on_filled_cells
 def estimate(counts: Counts, groups: Groups, rng: np.random.Generator, *, n_matchings: int = 200) -> Estimate:
     """Take each cell's median over the solutions for random matchings."""
     if not (isinstance(n_matchings, Integral) and 1 <= n_matchings <= MAX_MATCHINGS):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ._estimate import Estimate
+from ._estimate import Estimate, on_filled_cells
 from .published import LeaveOneOut
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 METHOD = "hurdle_median"
 
 
+@on_filled_cells
 def estimate(counts: Counts, groups: Groups, rng: np.random.Generator) -> Estimate:
     """Multiply the depth by the median ratio. Equation 18 prints its inverse, against its own equation 17."""
     ratios, model = LeaveOneOut.fit(counts, groups, METHOD)

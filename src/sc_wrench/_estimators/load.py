@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ._estimate import Estimate
+from ._estimate import Estimate, UnsuitableDataError
 
 if TYPE_CHECKING:
     import numpy as np
@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from .._labels import Groups
 
 
-def estimate(counts: Counts, groups: Groups | None, rng: np.random.Generator, *, load: np.ndarray) -> Estimate:
+def estimate(
+    counts: Counts, groups: Groups | None, rng: np.random.Generator, *, load: np.ndarray | None = None
+) -> Estimate:
     """Take the reads that each sample yields for a unit of load."""
+    if load is None:
+        raise UnsuitableDataError("Method 'load' needs `load=`, the column of `adata.obs` with the measured loads.")
     return Estimate(counts.read_depth() / load)

@@ -11,10 +11,10 @@ import numpy as np
 
 from .._counts import detected_genes
 from .._labels import Groups
-from .._report import counted, info, some, warn
+from .._report import info, some, warn
 from .._threads import in_threads
 from . import robust
-from ._estimate import MIN_GENES, Estimate, UnsuitableDataError, require_genes
+from ._estimate import MIN_GENES, Estimate, UnsuitableDataError, on_filled_cells, require_genes
 from ._merge import merge_small
 from ._windows import STEP, mean_shares, window_medians
 
@@ -29,6 +29,7 @@ DEPTH_WEIGHT = 1e-6  # of the equations that tie each cell to its depth, and so 
 DEPTH_OF_READ_COUNTS = 100_000
 
 
+@on_filled_cells
 def estimate(
     counts: Counts,
     groups: Groups,
@@ -55,15 +56,14 @@ def estimate(
         )
     loaded = counts.load()
     require_genes(counts, detected_genes(loaded), "pooling")
-    if find_clusters and len(groups) == 1 and counts.n_cells >= 2 * SMALLEST_FOUND_CLUSTER:
-        found = robust.estimate(loaded, None, rng).found_groups or groups
-        codes = merge_small(loaded, found, SMALLEST_FOUND_CLUSTER)[found.codes]
-        info(f"    pooling within {counted(codes.max() + 1, 'cluster')}")
+    if finds := find_clusters and len(groups) == 1 and counts.n_cells >= 2 * SMALLEST_FOUND_CLUSTER:
+        kinds = robust.estimate(loaded, None, rng).found_groups or groups
+        merged = Groups.numbered(merge_small(loaded, kinds, SMALLEST_FOUND_CLUSTER)[kinds.codes])
     else:
-        codes = merge_small(loaded, groups, POOL_SIZES[0])[groups.codes]
+        merged = Groups.numbered(merge_small(loaded, groups, POOL_SIZES[0])[groups.codes])
         if (small := groups.sizes < POOL_SIZES[0]).any():
             info(f"    too few to pool, and merged with the most similar groups: {some(groups.names[small])}")
-    clusters = _clusters(Groups.numbered(codes))
+    clusters = _clusters(merged)
     solve = partial(_deconvolve, loaded, counts.depth, min_mean)
     solved, profiles = zip(*in_threads(solve, clusters, counts.n_jobs), strict=True)
     reference = max(profiles, key=np.count_nonzero)
@@ -72,12 +72,12 @@ def estimate(
         size[cells] = factors * _median_ratio(profile, reference, min_mean)
     if 0 < (lost := size <= 0).mean() <= MOST_LOST:
         warn(
-            f"Method 'pooling' finds no positive factor for {counted(int(lost.sum()), 'cell')} "
-            f"({counts.name_cells(lost)}). They get the median composition factor of their cluster."
+            f"Method 'pooling' finds no positive factor for {counts.list_cells(lost)}. They get the median "
+            "composition factor of their cluster."
         )
         for cells in clusters:
             size[cells[lost[cells]]] = counts.depth[cells[lost[cells]]] * np.median(size[cells] / counts.depth[cells])
-    return Estimate(size)
+    return Estimate(size, found_groups=merged if finds else None)
 
 
 def _clusters(groups: Groups) -> list[np.ndarray]:
@@ -96,8 +96,8 @@ def _deconvolve(counts: Counts, depth: np.ndarray, min_mean: float, cells: np.nd
     used = np.flatnonzero(profile >= min_mean)
     if len(used) < min(MIN_GENES, counts.n_genes):
         raise UnsuitableDataError(
-            f"Method 'pooling' would rest on a handful of genes: {len(used)} reach a mean count of {min_mean:g} in the "
-            f"group of {counts.name_cells(cells)}. Lower `min_mean`, or use `method='robust'`."
+            f"Method 'pooling' would rest on a handful of genes or taxa: {len(used)} reach a mean count of "
+            f"{min_mean:g} in the group of {counts.name_cells(cells)}. Lower `min_mean`, or use `method='robust'`."
         )
     sizes = POOL_SIZES[np.less_equal(POOL_SIZES, len(cells))]
     pooled = window_medians(block, profile, used, sizes)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ._estimate import Estimate
+from ._estimate import Estimate, on_filled_cells
 from ._logs import mean_logs
 from ._ratios import median_ratios
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .._labels import Groups
 
 
+@on_filled_cells
 def estimate(counts: Counts, groups: Groups, rng: np.random.Generator) -> Estimate:
     """Take each cell's median ratio, over its detected genes, to the n-th root of their positive counts' product."""
     log_reference, _ = mean_logs(counts)

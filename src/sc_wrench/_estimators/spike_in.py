@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .._report import counted, warn
+from .._report import warn
 from ._estimate import Estimate, UnsuitableDataError
 
 if TYPE_CHECKING:
@@ -17,18 +17,25 @@ FEW_COUNTS = 10
 
 
 def estimate(
-    counts: Counts, groups: Groups | None, rng: np.random.Generator, *, totals: np.ndarray, amounts: np.ndarray
+    counts: Counts,
+    groups: Groups | None,
+    rng: np.random.Generator,
+    *,
+    spike_ins: np.ndarray | None = None,
+    amounts: np.ndarray | None = None,
 ) -> Estimate:
-    """Take the counts that each cell yields for a unit of spike-in added."""
+    """Take the counts of `spike_ins` that each cell yields for a unit of the `amounts` added."""
+    if spike_ins is None:
+        raise UnsuitableDataError("Method 'spike_in' needs the counts of spike-ins.")
     filled = counts.read_depth() > 0
-    if (lacking := filled & (totals == 0)).any():
+    if (lacking := filled & (spike_ins == 0)).any():
         raise UnsuitableDataError(
-            f"There is no spike-in count in {counted(lacking.sum(), 'cell')} ({counts.name_cells(lacking)}), so the "
-            "size factor would be 0. Remove such cells, or use `method='robust'`."
+            f"There is no spike-in count in {counts.list_cells(lacking)}, so the size factor would be 0. Remove "
+            "these, or use `method='robust'`."
         )
-    if (noisy := filled & (totals < FEW_COUNTS)).any():
+    if (noisy := filled & (spike_ins < FEW_COUNTS)).any():
         warn(
-            f"There are fewer than {FEW_COUNTS} spike-in counts in {counted(int(noisy.sum()), 'cell')} "
-            f"({counts.name_cells(noisy)}), so counting noise alone moves the size factor by over 30%."
+            f"There are fewer than {FEW_COUNTS} spike-in counts in {counts.list_cells(noisy)}, so counting noise alone "
+            "moves the size factor by over 30%."
         )
-    return Estimate(totals / amounts)
+    return Estimate(spike_ins if amounts is None else spike_ins / amounts)

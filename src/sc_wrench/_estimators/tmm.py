@@ -11,7 +11,7 @@ import numpy as np
 from .._counts import gene_totals
 from .._jit import kernel
 from .._labels import Groups
-from ._estimate import Estimate, require_genes
+from ._estimate import Estimate, on_filled_cells, require_genes
 from ._order import order_statistics
 
 if TYPE_CHECKING:
@@ -22,11 +22,12 @@ ABUNDANCE_TRIM = 0.05
 REMEMBERED = 32  # pairs of counts below this have their logarithms taken once in a cell
 
 
+@on_filled_cells
 def estimate(counts: Counts, groups: Groups, rng: np.random.Generator) -> Estimate:
     """Average each cell's log ratios to one reference cell, by precision, without the extreme genes."""
     reference = gene_totals(counts.take(np.array([_reference_cell(counts)])), Groups.one(1))[0]
     log2_factor, n_shared = counts.map(partial(_trimmed_means, reference=reference)).T
-    require_genes(counts, n_shared, "tmm", "genes shared with its reference cell")
+    require_genes(counts, n_shared, "tmm", "shared with the reference library")
     return Estimate(counts.depth * 2**log2_factor)
 
 

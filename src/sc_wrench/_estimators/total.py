@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ._estimate import Estimate
+from ._estimate import Estimate, on_filled_cells
 
 if TYPE_CHECKING:
     import numpy as np
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .._labels import Groups
 
 
+@on_filled_cells
 def estimate(counts: Counts, groups: Groups, rng: np.random.Generator) -> Estimate:
     """Take each cell's total."""
     return Estimate(counts.depth)

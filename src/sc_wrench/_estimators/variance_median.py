@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ._estimate import Estimate
+from ._estimate import Estimate, on_filled_cells
 from ._ratios import median_ratios, zero_free_reference
 from .published import fit_model
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 METHOD = "variance_median"
 
 
+@on_filled_cells
 def estimate(counts: Counts, groups: Groups, rng: np.random.Generator) -> Estimate:
     """Take the median, over the genes without a zero, of count / (geometric mean × exp(s² / 2))."""
     log_means = zero_free_reference(counts, METHOD)

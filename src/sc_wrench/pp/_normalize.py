@@ -7,14 +7,14 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from .._anndata import record, slots
-from .._anndata.atlas import Atlas
 from .._anndata.destination import Destination, choose
 from .._anndata.given import Given, column_factors, waiting_factors
 from .._anndata.source import check_writable
 from .._counts import divide_rows, is_lazy, make_room
+from .._estimators import DEFAULT_METHOD, MethodName
 from .._report import info, some
 from .._threads import meanwhile
-from ._size_factors import DEFAULT_METHOD, Request
+from ._size_factors import Request
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -30,7 +30,7 @@ def normalize(
     groupby: str | Sequence[str] | None = None,
     *,
     covariates: str | Sequence[str] | None = None,
-    method: str | None = None,
+    method: MethodName | None = None,
     fitted_on: AnnData | None = None,
     size_factors: str | None = None,
     layer: str | None = None,
@@ -91,10 +91,8 @@ def normalize(
         raise ValueError(f"`target_sum` must be a positive number, or None; got {target_sum!r}.")
     options |= {} if covariates is None else {"covariates": covariates}
     source = slots.named(layer, use_raw)
-    atlas = None if fitted_on is None else Atlas.of(fitted_on, key_added)
-    request = Request(
-        groupby, method or DEFAULT_METHOD, atlas, source, mask_var, allow_fractional, key_added, rng, n_jobs, options
-    )
+    chosen = method or DEFAULT_METHOD.name
+    request = Request(groupby, chosen, fitted_on, source, mask_var, allow_fractional, key_added, rng, n_jobs, options)
     settings = {"groupby": groupby, "method": method, "fitted_on": fitted_on, "mask_var": mask_var, "rng": rng or None}
     for_estimating = [*(name for name, value in settings.items() if value is not None), *options]
     if size_factors is not None and for_estimating:
@@ -116,7 +114,7 @@ def normalize(
 def _estimate_and_divide(
     adata: AnnData, request: Request, out_layer: str | None, target_sum: float | None
 ) -> Destination:
-    counts, n_jobs = request.open(adata), request.n_jobs
+    plan, n_jobs = request.plan(adata), request.n_jobs
     destination = choose(adata, request.source, out_layer)
     matrix = slots.get(adata, request.source)
 
@@ -125,11 +123,11 @@ def _estimate_and_divide(
         return make_room(matrix)
 
     # The estimate leaves threads idle, and its errors about the values come first. Dask keeps its workers busy itself.
-    with meanwhile(prepare, n_jobs if counts.in_memory else 1) as prepared:
-        factors = request.estimate(adata, counts)
+    with meanwhile(prepare, n_jobs if plan.counts.in_memory else 1) as prepared:
+        factors = request.estimate(adata, plan)
         room = prepared()
     scale = 1.0 if target_sum is None else target_sum / factors.typical_depth
-    changes = request.changes(adata, counts, factors, destination.result, target_sum=target_sum)
+    changes = request.changes(adata, plan, factors, destination.result, target_sum=target_sum)
     normalized = divide_rows(matrix, factors.size / scale, room=room, n_jobs=n_jobs)
     destination.add_to(changes, adata, request.key, normalized, scale)
     request.store(adata, changes)

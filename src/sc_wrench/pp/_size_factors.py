@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 from .._anndata import record, safety, slots, tables
 from .._anndata.atlas import Atlas, gene_names
 from .._anndata.changes import Changes
-from .._anndata.run import Seed, run_method
+from .._anndata.run import Plan, Seed
 from .._anndata.source import check_writable, open_counts, why_incomplete
 from .._counts import is_lazy
 from .._diagnostics.samples import log_ratios
-from .._estimators import Factors, method_named
+from .._estimators import DEFAULT_METHOD, Factors, MethodName, method_named
 from .._labels import column_names
 from .._report import counted, info, some, warn
 
@@ -24,9 +24,6 @@ if TYPE_CHECKING:
     import numpy as np
     from anndata import AnnData
 
-    from .._counts import Counts
-
-DEFAULT_METHOD = "robust"
 OF_NORMALIZE_TOTAL = "exclude_highly_expressed", "max_fraction", "inplace", "obsm", "use", "out"
 
 
@@ -35,7 +32,7 @@ def size_factors(
     groupby: str | Sequence[str] | None = None,
     *,
     covariates: str | Sequence[str] | None = None,
-    method: str = "robust",
+    method: MethodName = "robust",
     fitted_on: AnnData | None = None,
     layer: str | None = None,
     use_raw: bool = False,
@@ -87,7 +84,8 @@ def size_factors(
     copy
         Return a changed copy and leave `adata` as it is.
     **options
-        The method's own options, such as `load=`, the column of `obs` with each sample's measured load.
+        The method's own options, such as `load=`, the column of `obs` with each sample's measured load. They are
+        listed, with their defaults, under :ref:`method-options`.
 
     Returns
     -------
@@ -105,13 +103,11 @@ def size_factors(
     """
     options |= {} if covariates is None else {"covariates": covariates}
     source = slots.named(layer, use_raw)
-    atlas = None if fitted_on is None else Atlas.of(fitted_on, key_added)
-    request = Request(groupby, method, atlas, source, mask_var, allow_fractional, key_added, rng, n_jobs, options)
+    request = Request(groupby, method, fitted_on, source, mask_var, allow_fractional, key_added, rng, n_jobs, options)
     check_writable(adata, key_added, record.SIZE_FACTORS, copy=copy)
     adata = adata.copy() if copy else adata
-    counts = request.open(adata)
-    factors = request.estimate(adata, counts)
-    request.store(adata, request.changes(adata, counts, factors))
+    plan = request.plan(adata)
+    request.store(adata, request.changes(adata, plan, request.estimate(adata, plan)))
     return adata if copy else None
 
 
@@ -121,7 +117,7 @@ class Request:
 
     groupby: str | Sequence[str] | None
     method: str
-    atlas: Atlas | None
+    fitted_on: AnnData | None
     source: str  # the slot of the counts
     mask_var: str | np.ndarray | None
     allow_fractional: bool
@@ -136,14 +132,11 @@ class Request:
                 f'{some(theirs)} belongs to `scanpy.pp.normalize_total`. The table "From normalize_total" in the '
                 "manual (docs/inputs.md) gives what to pass here in place of each of its arguments."
             )
-        if self.atlas is not None and (self.options or method_named(self.method).name != DEFAULT_METHOD):
-            raise TypeError(
-                f"`fitted_on` applies a model as it was fitted. Leave out {some(list(self.options) or ['method'])}."
-            )
 
-    def open(self, adata: AnnData) -> Counts:
-        """Return the counts, through the genes used."""
-        info(f"computing size factors with method {method_named(self.method).name!r}")
+    def plan(self, adata: AnnData) -> Plan:
+        """Open the counts, for a method or for a stored model."""
+        method = method_named(self.method)
+        info(f"computing size factors with method {method.name!r}")
         counts = open_counts(
             adata,
             self.source,
@@ -152,25 +145,26 @@ class Request:
             n_jobs=self.n_jobs,
             all_of_raw=True,
         )
-        if self.atlas is not None:
-            counts = self.atlas.shared_genes(adata, counts, masked=self.mask_var is not None)
-        return counts
+        if self.fitted_on is None:
+            return Plan(method, counts, self.groupby, self.options)
+        if self.options or method is not DEFAULT_METHOD:
+            raise TypeError(
+                f"`fitted_on` applies a model as it was fitted. Leave out {some(list(self.options) or ['method'])}."
+            )
+        return Atlas.of(self.fitted_on, self.key).plan(adata, counts, self.groupby, masked=self.mask_var is not None)
 
-    def estimate(self, adata: AnnData, counts: Counts) -> Factors:
-        """Run the method."""
+    def estimate(self, adata: AnnData, plan: Plan) -> Factors:
+        """Run the plan, and check what only the depths can show."""
         started = time.perf_counter()
-        if self.atlas is None:
-            factors = run_method(adata, counts, self.groupby, self.method, self.options, self.rng)
-        else:
-            factors = self.atlas.factors(adata, counts, self.atlas.label_columns(adata, self.groupby))
+        counts, factors = plan.counts, plan.run(adata, self.rng)
         if is_lazy(counts.matrix) and self.mask_var is None and len(counts.mask) == adata.n_vars:
             tables.refuse_genes_in_rows(adata, counts.matrix, factors.depth)
         if (empty := factors.depth == 0).any():
             if cause := why_incomplete(adata, self.source, self.n_jobs):
                 raise ValueError(cause)
             warn(
-                f"{counted(empty.sum(), 'cell')} ({counts.name_cells(empty)}) had no counts in the genes used, took no "
-                "part in the estimate and got factors of 1."
+                f"{counts.list_cells(empty)} had no counts in the genes or taxa used, took no part in the estimate and "
+                "got factors of 1."
             )
         info(
             f"    finished ({time.perf_counter() - started:.2f} s): {counted(len(factors.per_group), 'group')}, "
@@ -179,22 +173,19 @@ class Request:
         return factors
 
     def changes(
-        self, adata: AnnData, counts: Counts, factors: Factors, replaced: str | None = None, **more_params: Any
+        self, adata: AnnData, plan: Plan, factors: Factors, replaced: str | None = None, **more_params: Any
     ) -> Changes:
         """List the columns and the record to write, beside a matrix that is to be `replaced`."""
         safety.check_key_is_free(adata, self.key, self.source, replaced, self.n_jobs)
-        method = method_named(self.method)
+        method, counts = plan.method, plan.counts
         params = {
             "method": method.name,
-            "groupby": column_names(adata.obs, self.groupby, "groupby") or None,
+            "groupby": column_names(adata.obs, plan.groupby, "groupby") or None,
             "explicit_genes": self.mask_var is not None,
             "allow_fractional": self.allow_fractional,
             "rng": self.rng if isinstance(self.rng, Integral) else None,
         }
-        params |= method.options(self.options) | more_params
-        if self.atlas is not None:
-            labels = self.atlas.label_columns(adata, self.groupby)
-            params |= {"fitted_on": True, "groupby": labels or None, "explicit_genes": True}
+        params |= {**method.options(plan.options), **plan.params, **more_params}
         if "model" in factors.details:
             genes = gene_names(adata, counts).to_numpy()[counts.mask]
             factors = replace(factors, details=factors.details | {"model": factors.details["model"] | {"genes": genes}})

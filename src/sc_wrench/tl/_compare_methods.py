@@ -12,12 +12,12 @@ import pandas as pd
 from .._anndata.judged import DEFAULT, groups_of, label_columns
 from .._anndata.record import storable
 from .._anndata.results import Result
-from .._anndata.run import Seed, run_method
+from .._anndata.run import READERS, Seed, run_method
 from .._anndata.source import recorded_counts
 from .._counts._shared import share_passes
 from .._diagnostics.cells import positive_depth
 from .._diagnostics.methods import cells_to_halve, halving_shifts, reading, tables
-from .._estimators import Factors, UnsuitableDataError, method_named
+from .._estimators import Factors, MethodName, UnsuitableDataError, method_named
 from .._report import info, some
 
 if TYPE_CHECKING:
@@ -32,8 +32,8 @@ def compare_methods(
     adata: AnnData,
     groupby: str | Sequence[str] | None = None,
     *,
-    methods: str | Sequence[str] = ("robust", "pooling", "w2", "tmm", "deseq", "poscounts", "css"),
-    options: Mapping[str, Mapping[str, Any]] | None = None,
+    methods: MethodName | Sequence[MethodName] = ("robust", "pooling", "w2", "tmm", "deseq", "poscounts", "css"),
+    options: Mapping[MethodName, Mapping[str, Any]] | None = None,
     layer: str | None = None,
     use_raw: bool = False,
     mask_var: str | np.ndarray | None = None,
@@ -60,7 +60,7 @@ def compare_methods(
     methods
         Values of `method` in :func:`~sc_wrench.pp.size_factors`.
     options
-        The options of some of the methods, such as `{"deseq": {"pseudocount": 1}}`.
+        The options of some of the methods, such as `{"deseq": {"pseudocount": 1}}`: see :ref:`method-options`.
     key
         The `key_added` of the stored factors whose counts, genes and groups are the defaults here.
     layer, use_raw, mask_var, allow_fractional, key_added, rng, n_jobs, copy
@@ -104,9 +104,8 @@ def compare_methods(
     for name, why in refusals.items():
         info(f"    {name!r} refused: {why}")
 
-    # A method that reads more than counts from the AnnData cannot be run on copies of its cells.
-    repeatable = {name: chosen[name] for name in estimates if method_named(name).inputs is None}
-    repeatable |= {DEFAULT: {}} if DEFAULT in estimates else {}
+    # Copies of cells have no annotations, and a method that cannot do without them refuses.
+    repeatable = {name: {k: v for k, v in chosen[name].items() if k not in READERS} for name in estimates}
     halving = halving_shifts(sample, groups.take(halved) if columns else None, repeatable, generator)
     if DEFAULT in estimates:
         groups = estimates[DEFAULT].found_groups or groups
@@ -124,7 +123,7 @@ def compare_methods(
     return result.store(adata, cells, {"methods": list(chosen), "groupby": columns}, summary, copy=copy)
 
 
-def _with_options(methods: str | Sequence[str], options: Mapping[str, Mapping[str, Any]]) -> dict[str, Mapping]:
+def _with_options(methods: str | Sequence[str], options: Mapping[MethodName, Mapping[str, Any]]) -> dict[str, Mapping]:
     """Check every name and option before the first method spends any time."""
     names = [method_named(name).name for name in ([methods] if isinstance(methods, str) else methods)]
     given = {method_named(name).name: values for name, values in options.items()}

@@ -6,7 +6,6 @@ import math
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.interpolate import CubicHermiteSpline
 
 from ..._jit import kernel
 from .._exp import exp
@@ -25,6 +24,8 @@ def hurdle_slopes(moments: Moments) -> np.ndarray:
     the same rising function of the slope for all genes, so it is tabulated once and inverted. A gene without
     zeros has no finite slope, and gets the table's lowest, which makes the chance of a zero about 1e-13.
     """
+    from scipy.interpolate import CubicHermiteSpline
+
     log_depths, n_cells = np.unique(moments.log_depth, return_counts=True)
     total = log_depths @ n_cells
     widest = np.arcsinh(CERTAIN_LOGIT * log_depths[-1] / log_depths[0])

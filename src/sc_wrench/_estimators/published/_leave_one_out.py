@@ -50,7 +50,7 @@ class LeaveOneOut:
     def log_medians(self, counts: Counts, log_depth: np.ndarray, method: str) -> np.ndarray:
         """Return each cell's median log ratio, in one pass."""
         medians, n_genes = counts.map(self._log_medians, log_depth).T
-        require_genes(counts, n_genes, method, "genes shared with another cell")
+        require_genes(counts, n_genes, method, "shared with another library")
         return medians
 
     def _log_medians(self, block: Block, log_depth: np.ndarray) -> np.ndarray:

@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.interpolate import CubicHermiteSpline
 
 NEAREST_SHARE = 0.7
 WIDEST_GAP = 0.8  # between knots, in bandwidths
@@ -23,6 +22,8 @@ class _Knot(NamedTuple):
 
 def gamma_trend(x: np.ndarray, y: np.ndarray, new_x: np.ndarray) -> np.ndarray:
     """Predict positive `y` at `new_x`, from fits at knots that are added until no gap is wide for its bandwidth."""
+    from scipy.interpolate import CubicHermiteSpline
+
     distinct = np.unique(x.round(9))
     if len(distinct) < 4:
         return np.full(len(new_x), y.mean())

@@ -5,10 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import digamma, polygamma
 
-from ..._report import counted
 from .._estimate import MIN_GENES, UnsuitableDataError
 from ._trend import gamma_trend
 
@@ -25,8 +23,8 @@ def gene_variances(moments: Moments, method: str) -> np.ndarray:
     known = variance > 0
     if known.sum() < MIN_GENES:
         raise UnsuitableDataError(
-            f"Method {method!r} needs the variance between a group's cells for at least {MIN_GENES} genes, and finds "
-            f"it for {counted(int(known.sum()), 'gene')}: there are too few genes, counts or cells in a group. Use "
+            f"Method {method!r} needs the variance within groups for at least {MIN_GENES} genes or taxa, and finds "
+            f"it for {known.sum()}: there are too few of them, or too few counts, cells or samples in a group. Use "
             "`method='robust'`, or coarser groups."
         )
     if not known.all():
@@ -39,6 +37,8 @@ def gene_variances(moments: Moments, method: str) -> np.ndarray:
 
 def squeeze(variance: np.ndarray, freedom: float) -> np.ndarray:
     """Shrink variances toward a prior whose scaled F distribution matches their logs' moments (Smyth 2004)."""
+    from scipy.optimize import brentq
+
     floored = np.maximum(variance, 1e-5 * np.median(variance))
     half = freedom / 2
     logs = np.log(floored) - digamma(half) + np.log(half)

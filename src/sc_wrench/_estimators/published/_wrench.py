@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from functools import partial
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from ..._counts import detected_genes, filled_cells
 from ..._labels import Groups
-from ..._report import counted, warn
+from ..._report import warn
 from .._estimate import MIN_GENES, Estimate, UnsuitableDataError
 from ._means import Formula, Genes, weighted_means
 from ._model import fit_model
@@ -18,56 +18,63 @@ if TYPE_CHECKING:
     from ..._counts import Counts
 
 
-def estimate(
-    method: Literal["w0", "w1", "w2", "w3"],
-    counts: Counts,
-    groups: Groups | None,
-    rng: np.random.Generator,
-    *,
-    reference: Literal["mean", "pooled"] = "mean",
-    shrink: bool = True,
-    zero_adjust: bool = False,
-    variance_adjust: bool = True,
-    detrend: bool = False,
-) -> Estimate:
-    """Make three passes: set aside cells with a handful of genes, fit the genes, and average each cell's ratios."""
-    if reference not in ("mean", "pooled"):
-        raise ValueError(f"`reference` must be 'mean' or 'pooled'; got {reference!r}.")
-    switches = {"shrink": shrink, "zero_adjust": zero_adjust, "variance_adjust": variance_adjust, "detrend": detrend}
-    for name, value in switches.items():
-        if value not in (True, False):
-            raise ValueError(f"`{name}` must be True or False; got {value!r}.")
+@dataclass(frozen=True)
+class Wrench:
+    """One of the four estimators, which differ in their weights."""
 
-    n_detected = detected_genes(counts)
-    filled = filled_cells(counts)
-    solid = n_detected >= MIN_GENES
-    if not solid.any():
-        raise UnsuitableDataError(
-            f"Method {method!r} would rest on a handful of genes: no cell has {MIN_GENES} detected genes. Use "
-            "`method='robust'`."
-        )
-    groups = groups or Groups.one(counts.n_cells)
-    kept = groups.take(solid)
-    formula = Formula(bool(shrink), bool(zero_adjust), by_detection=method == "w1", by_variance=method == "w2")
-    fitted = _weighted_mean_ratios(method, counts.take(solid), kept, reference, formula, variance_adjust)
-    logs = np.log(fitted.size / counts.depth[solid])
-    if detrend:
-        logs = _detrended(logs, np.log(counts.depth[solid]), kept)
+    name: Literal["w0", "w1", "w2", "w3"]
 
-    if (thin := ~solid & filled).any():
-        warn(
-            f"{counted(int(thin.sum()), 'cell')} ({counts.name_cells(thin)}) had fewer than {MIN_GENES} detected "
-            f"genes, too few for method {method!r}. Such cells take no part in the fit, and get their group's mean "
-            "composition factor."
-        )
-    place = kept.names.get_indexer(groups.names)  # -1, and so the value appended, for a group of such cells alone
-    log_composition = np.append(np.bincount(kept.codes, logs) / kept.sizes, logs.mean())[place[groups.codes]]
-    log_composition[solid] = logs
-    per_group = {name: np.append(values, np.nan)[place] for name, values in fitted.per_group.items()}
-    return Estimate(counts.depth * np.exp(log_composition), per_group, fitted.per_gene)
+    def __call__(
+        self,
+        counts: Counts,
+        groups: Groups | None,
+        rng: np.random.Generator,
+        *,
+        reference: Literal["mean", "pooled"] = "mean",
+        shrink: bool = True,
+        zero_adjust: bool = False,
+        variance_adjust: bool = True,
+        detrend: bool = False,
+    ) -> Estimate:
+        """Set aside cells with a handful of genes, fit the genes, and average each cell's ratios: a pass each."""
+        if reference not in ("mean", "pooled"):
+            raise ValueError(f"`reference` must be 'mean' or 'pooled'; got {reference!r}.")
+        switches = {
+            "shrink": shrink,
+            "zero_adjust": zero_adjust,
+            "variance_adjust": variance_adjust,
+            "detrend": detrend,
+        }
+        for name, value in switches.items():
+            if value not in (True, False):
+                raise ValueError(f"`{name}` must be True or False; got {value!r}.")
 
+        method, solid = self.name, detected_genes(counts) >= MIN_GENES
+        filled = filled_cells(counts)
+        if not solid.any():
+            raise UnsuitableDataError(
+                f"Method {method!r} would rest on a handful of genes or taxa: no cell or sample has {MIN_GENES} "
+                "detected. Use `method='robust'`."
+            )
+        groups = groups or Groups.one(counts.n_cells)
+        kept = groups.take(solid)
+        formula = Formula(bool(shrink), bool(zero_adjust), by_detection=method == "w1", by_variance=method == "w2")
+        fitted = _weighted_mean_ratios(method, counts.take(solid), kept, reference, formula, variance_adjust)
+        logs = np.log(fitted.size / counts.depth[solid])
+        if detrend:
+            logs = _detrended(logs, np.log(counts.depth[solid]), kept)
 
-w0, w1, w2, w3 = partial(estimate, "w0"), partial(estimate, "w1"), partial(estimate, "w2"), partial(estimate, "w3")
+        if (thin := ~solid & filled).any():
+            warn(
+                f"{counts.list_cells(thin)} had fewer than {MIN_GENES} detected genes or taxa, too few for method "
+                f"{method!r}. They take no part in the fit, and get their group's mean composition factor."
+            )
+        log_composition = groups.spread(kept.names, np.bincount(kept.codes, logs) / kept.sizes, logs.mean())[
+            groups.codes
+        ]
+        log_composition[solid] = logs
+        per_group = {name: groups.spread(kept.names, values) for name, values in fitted.per_group.items()}
+        return Estimate(counts.depth * np.exp(log_composition), per_group, fitted.per_gene)
 
 
 def _weighted_mean_ratios(

@@ -2,5 +2,6 @@
 
 from ._errors import between
 from ._estimate import estimate
+from ._stored import Applied, StoredModel
 
-__all__ = ["between", "estimate"]
+__all__ = ["Applied", "StoredModel", "between", "estimate"]

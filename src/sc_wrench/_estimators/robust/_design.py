@@ -43,8 +43,6 @@ def contrasts(values: np.ndarray, groups: Groups, filled: np.ndarray) -> np.ndar
     The columns are scaled so that `contrasts.T @ y` gives the slopes of `y` along the covariates.
     """
     centred = (values - values[filled].mean(axis=0)) * filled[:, None]
-    if np.linalg.matrix_rank(centred / values.std(axis=0), 1e-6) < values.shape[1]:
-        raise ValueError("The `covariates` do not vary, each on its own, among the cells with counts. Leave some out.")
     n_filled = np.maximum(np.bincount(groups.codes, filled), 1)
     means = np.column_stack([np.bincount(groups.codes, column) / n_filled for column in centred.T])
     own = centred - (1 - LEFT_OVER) * means[groups.codes] * filled[:, None]

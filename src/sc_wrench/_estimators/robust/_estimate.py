@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,12 +13,22 @@ from ..._report import some, warn
 from .._estimate import Estimate
 from ._design import compare_along, compare_groups, contrasts, link_groups
 from ._errors import against_all, group_errors, slope_table
-from ._model import Model, fit_model
-from ._sample import read_sample
+from ._model import Fit, Model, fit_model
+from ._sample import Sample, read_sample
 from ._stored import Terms, pack
 
 if TYPE_CHECKING:
     from ..._counts import Block, Counts
+
+
+class Trend(NamedTuple):
+    """The correction along the covariates."""
+
+    means: np.ndarray
+    slopes: np.ndarray
+    variance: np.ndarray  # of the slopes
+    along: np.ndarray  # cells × covariates: each one's term in log size
+    directions: np.ndarray
 
 
 def estimate(
@@ -28,48 +38,34 @@ def estimate(
     sample = read_sample(counts, groups, rng)
     fit = fit_model(sample.common, counts.n_genes)
     size, kinds = counts.map(partial(_size_and_kind, model=fit.model)).T
-    placed = fit.model.place(sample.block)
-    filled = counts.depth > 0
+    placed, depth = fit.model.place(sample.block), counts.depth
+    filled = depth > 0
 
-    means, slopes, along = np.zeros(0), np.zeros(0), np.zeros((counts.n_cells, 0))
-    if covariates is not None:
-        values = covariates.to_numpy()
-        directions = contrasts(values, groups or Groups.one(counts.n_cells), filled)
-        slopes, slope_variance = compare_along(fit, sample, size, values, directions)
-        means = values[filled].mean(axis=0)
-        along = (values - means) * slopes
-        size = size * np.exp(along.sum(axis=1))
+    trend = _find_trend(fit, sample, size, covariates, groups, filled)
+    size = size * np.exp(trend.along.sum(axis=1))
 
-    if groups is None:
+    if groups is None:  # the model has applied the offsets of its own kinds, on one scale
         present, codes = np.unique(kinds.astype(np.int64), return_inverse=True)
         judged, comparison = Groups.numbered(codes), fit.of_kinds.take(present)
+        offsets, linked = np.zeros(len(judged)), np.zeros(len(judged), np.int64)
     else:
         judged, comparison = groups, compare_groups(fit, sample, size, placed, groups)
-        size = size * np.exp(comparison.offset)[groups.codes]
+        offsets, linked = comparison.offset, link_groups(comparison)
 
-    log_composition = np.log(size / np.where(filled, counts.depth, 1), where=filled, out=np.zeros(len(size)))
-    errors = group_errors(log_composition[filled], judged.codes[filled], comparison, fit.doubt)
+    codes = judged.codes[filled]
+    log_composition = np.log(size[filled] / depth[filled])
+    offsets = _level_unlinked(offsets, linked, log_composition, codes, judged.names)
+    size, log_composition = size * np.exp(offsets)[judged.codes], log_composition + offsets[codes]
+
+    errors = group_errors(log_composition, codes, comparison, fit.doubt)
     standard_error = against_all(errors, np.bincount(judged.codes, filled))
-    linked = link_groups(comparison) if groups is not None else np.zeros(len(judged), np.int64)
-    offsets = np.zeros(len(judged)) if groups is None else comparison.offset
-    if linked.any():
-        warn(
-            f"Some groups ({some(judged.names[linked > 0])}) share no genes with the others, so their composition "
-            "cannot be compared. Depth alone sets the scale between them."
-        )
-        sets = linked[judged.codes]
-        levels = np.bincount(sets, log_composition) / np.maximum(np.bincount(sets, filled), 1)
-        size, offsets = size / np.exp(levels)[sets], offsets - levels[linked]
-        errors[linked > 0, 0] = standard_error[linked > 0] = np.inf
+    errors[linked > 0, 0] = standard_error[linked > 0] = np.inf
 
-    terms = Terms(judged, offsets, means, slopes, along)
-    model = pack(fit, sample, placed, terms, size[filled], counts.depth[filled])
-    details: dict[str, Any] = {"errors": errors, "model": model}
+    terms = Terms(judged, offsets, trend.means, trend.slopes, trend.along)
+    details: dict[str, Any] = {"errors": errors, "model": pack(fit, sample, placed, terms, size[filled], depth[filled])}
     if covariates is not None:
-        doubt = slope_variance, placed.scores @ fit.doubt, sample.cells
-        details["covariates"] = slope_table(
-            np.log(size[filled] / counts.depth[filled]), covariates, directions, filled, *doubt
-        )
+        doubt = trend.variance, placed.scores @ fit.doubt, sample.cells
+        details["covariates"] = slope_table(log_composition, covariates, trend.directions, filled, *doubt)
     table = {"standard_error": standard_error, "unchanged_share": comparison.unchanged}
     return Estimate(size, per_group=table, found_groups=judged if groups is None else None, details=details)
 
@@ -77,3 +73,49 @@ def estimate(
 def _size_and_kind(block: Block, model: Model) -> np.ndarray:
     placed = model.place(block)
     return np.column_stack([placed.size, placed.membership.argmax(axis=1)])
+
+
+def _find_trend(
+    fit: Fit,
+    sample: Sample,
+    size: np.ndarray,
+    covariates: pd.DataFrame | None,
+    groups: Groups | None,
+    filled: np.ndarray,
+) -> Trend:
+    if covariates is None:
+        return Trend(np.zeros(0), np.zeros(0), np.zeros(0), np.zeros((len(size), 0)), np.zeros((len(size), 0)))
+    _refuse_dependent(covariates[filled])
+    values = covariates.to_numpy()
+    directions = contrasts(values, groups or Groups.one(len(size)), filled)
+    slopes, variance = compare_along(fit, sample, size, values, directions)
+    means = values[filled].mean(axis=0)
+    return Trend(means, slopes, variance, (values - means) * slopes, directions)
+
+
+def _refuse_dependent(covariates: pd.DataFrame) -> None:
+    if len(constant := covariates.columns[covariates.min() == covariates.max()]):
+        raise ValueError(
+            f"{some(constant)} is the same in every cell or sample with counts, so it has no slope. Leave it out of "
+            "`covariates`."
+        )
+    if np.linalg.eigvalsh(covariates.corr())[0] < 1e-9:
+        raise ValueError(
+            f"Among the `covariates` {some(covariates.columns)}, one follows from the others, so their slopes cannot "
+            "be told apart. Leave one out."
+        )
+
+
+def _level_unlinked(
+    offsets: np.ndarray, linked: np.ndarray, log_composition: np.ndarray, codes: np.ndarray, names: pd.Index
+) -> np.ndarray:
+    """Shift the offsets so that sets of groups with no gene in common all have a mean log composition factor of 0."""
+    if not linked.any():
+        return offsets
+    warn(
+        f"Some groups ({some(names[linked > 0])}) share no genes or taxa with the others, so their composition cannot "
+        "be compared. Depth alone sets the scale between them."
+    )
+    sets = linked[codes]
+    levels = np.bincount(sets, log_composition + offsets[codes]) / np.maximum(np.bincount(sets), 1)
+    return offsets - levels[linked]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from ._sample import Sample
 
 TRUSTED_LOADING = 0.9  # under 1, so that an axis whose genes are all missing stays at its mean
-PRIOR_CELLS = 1
+RIDGE = 1  # in cells
 MOST_GUESSED_LABELS = 128
 LEAST_VARIANCE = 0.01  # of the scores within a label
 
@@ -132,25 +133,25 @@ def pack(fit: Fit, sample: Sample, placed: Placed, terms: Terms, size: np.ndarra
     return stored._asdict()
 
 
-def apply(
-    counts: Counts,
-    groups: Groups | None,
-    rng: np.random.Generator,
-    *,
-    stored: StoredModel,
-    genes: np.ndarray,
-    covariates: np.ndarray,
-) -> Estimate:
-    """Make one pass. `genes` places the columns in the model; a label it lacks, or a NaN covariate, is predicted."""
-    guess = {"support": stored.label_support, "offsets": stored.label_offsets[stored.guessed_labels]}
-    placed = counts.map(partial(_size_and_terms, model=stored.over(genes), expected=stored.expected_terms, **guess))
-    offsets = np.full(counts.n_cells, np.nan)
-    if groups is not None:
-        offsets = np.append(stored.label_offsets, np.nan)[pd.Index(stored.labels).get_indexer(groups.names)]
-        offsets = offsets[groups.codes]
-    known = np.column_stack([offsets, (covariates - stored.covariate_means) * stored.covariate_slopes])
-    terms = np.where(np.isfinite(known), known, placed[:, 1:]).sum(axis=1)
-    return Estimate(placed[:, 0] * np.exp(terms) / stored.unit[0], typical_depth=float(stored.typical_depth[0]))
+@dataclass(frozen=True)
+class Applied:
+    """The estimator that gives new cells the factors of a stored model."""
+
+    stored: StoredModel
+    genes: np.ndarray  # the places of the counts' columns in the model
+    covariates: np.ndarray
+    run: float  # the mark of the model's call, with which these cells may be concatenated to its own
+
+    def __call__(self, counts: Counts, groups: Groups | None, rng: np.random.Generator) -> Estimate:
+        """Make one pass. A label that the model lacks, or a NaN covariate, is predicted."""
+        stored, offsets = self.stored, np.full(counts.n_cells, np.nan)
+        guess = stored.label_support, stored.label_offsets[stored.guessed_labels], stored.expected_terms
+        placed = counts.map(partial(_size_and_terms, stored.over(self.genes), *guess))
+        if groups is not None:
+            offsets = groups.spread(pd.Index(stored.labels), stored.label_offsets)[groups.codes]
+        known = np.column_stack([offsets, (self.covariates - stored.covariate_means) * stored.covariate_slopes])
+        size = placed[:, 0] * np.exp(np.where(np.isfinite(known), known, placed[:, 1:]).sum(axis=1)) / stored.unit[0]
+        return Estimate(size, details={"run": self.run}, typical_depth=float(stored.typical_depth[0]))
 
 
 def _discriminate(terms: Terms, sample: Sample, placed: Placed) -> tuple[np.ndarray, np.ndarray]:
@@ -175,7 +176,7 @@ def _regress(terms: np.ndarray, sample: Sample, placed: Placed) -> np.ndarray:
     common = slice(sample.n_common)
     features, weight = _features(placed)[common], cell_weights(sample.block.depth[common])
     weighted = features.T * (weight / weight.mean())
-    system = weighted @ features + PRIOR_CELLS * np.eye(features.shape[1])
+    system = weighted @ features + RIDGE * np.eye(features.shape[1])
     return np.linalg.solve(system, weighted @ terms[sample.cells[common]])
 
 
@@ -184,7 +185,7 @@ def _features(placed: Placed) -> np.ndarray:
 
 
 def _size_and_terms(
-    block: Block, model: Model, support: np.ndarray, offsets: np.ndarray, expected: np.ndarray
+    model: Model, support: np.ndarray, offsets: np.ndarray, expected: np.ndarray, block: Block
 ) -> np.ndarray:
     placed = model.place(block)
     offset = softmax(support[0] + placed.scores @ support[1:], axis=1) @ offsets
