@@ -20,7 +20,7 @@ T = TypeVar("T")
 QUIET_SECONDS = 3.0
 # A pass that ends within the delay was only waiting for the compiler. Few updates keep a batch job's log short.
 BAR: dict[str, Any] = {"delay": 1.0, "mininterval": 1.0, "leave": False}
-_PACKAGE = str(Path(__file__).parent)
+_SOURCE_FOLDER = str(Path(__file__).parent)
 
 
 class Bar(tqdm):
@@ -41,7 +41,7 @@ def info(message: str) -> None:
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn, pointing at the caller's own line."""
     frame, level = sys._getframe(), 1
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_SOURCE_FOLDER):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
     from .._counts import Counts
 
-LEAST_COVERED = 0.5
+MIN_COVERED = 0.5
 REFIT = "It must be refitted: call `sw.pp.size_factors` on its counts, with the default method."
 
 
@@ -88,9 +88,9 @@ class Atlas:
             shared &= ~names.isin([*names[shared][names[shared].duplicated()], *self.genes[self.genes.duplicated()]])
         covered = self.model.covered(self._places(names[shared]))
         found = f"{shared.sum():,} of the {len(self.genes):,} genes of `fitted_on`, with {covered:.0%} of its scale"
-        if covered < LEAST_COVERED:
+        if covered < MIN_COVERED:
             raise ValueError(
-                f"Too few genes in common: the counts have {found}, and {LEAST_COVERED:.0%} is needed. Its names look "
+                f"Too few genes in common: the counts have {found}, and {MIN_COVERED:.0%} is needed. Its names look "
                 f"like {some(self.genes[:3])}, and these like {some(names[:3])}. Use one kind of name in both, and "
                 "counts from before genes were selected; or refit it with a `mask_var` of the genes in common."
             )

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .._counts import Counts
 
 MAX_COVARIATES = 100
-FARTHEST = 30  # standard deviations; a slope fitted to a sample of the cells does not reach that far
+MAX_DEVIATIONS = 30  # standard deviations; a slope fitted to a sample of the cells does not reach that far
 
 
 def read_covariates(adata: AnnData, counts: Counts, covariates: str | Sequence[str] | None) -> pd.DataFrame | None:
@@ -40,9 +40,9 @@ def _finite(adata: AnnData, name: str) -> np.ndarray:
             f"`obs[{name!r}]` is missing or infinite for {listed(adata.obs_names[bad])}. Fill in the values, or "
             "remove those rows."
         )
-    if (far := abs(values - values.mean()) > FARTHEST * values.std() + 1e-9 * abs(values)).any():
+    if (far := abs(values - values.mean()) > MAX_DEVIATIONS * values.std() + 1e-9 * abs(values)).any():
         raise ValueError(
-            f"`obs[{name!r}]` is over {FARTHEST} standard deviations from its mean in "
+            f"`obs[{name!r}]` is over {MAX_DEVIATIONS} standard deviations from its mean in "
             f"{listed(adata.obs_names[far])}. Correct it, or take logarithms."
         )
     return values

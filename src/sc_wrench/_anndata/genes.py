@@ -25,7 +25,7 @@ OTHER_KINDS = {
 }
 # scanpy's scores of variability, and the value that a typical gene has.
 TYPICAL_SCORES = {"dispersions_norm": 0, "variances_norm": 1, "residual_variances": 1}
-LEAST_SHARE_BELOW_TYPICAL = 0.25
+MIN_SHARE_BELOW_TYPICAL = 0.25
 
 
 def ercc_mask(adata: AnnData) -> np.ndarray:
@@ -65,7 +65,7 @@ def only_variable_genes(adata: AnnData) -> bool:
         return False
     scores = {name: typical for name, typical in TYPICAL_SCORES.items() if name in adata.var.columns}
     below = (np.mean(numbers(adata.var, name, "var") < typical) for name, typical in scores.items())
-    return bool(min(below, default=0) < LEAST_SHARE_BELOW_TYPICAL)
+    return bool(min(below, default=0) < MIN_SHARE_BELOW_TYPICAL)
 
 
 def has_feature_kinds(adata: AnnData) -> bool:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
     from anndata import AnnData
 
-ROUNDING = 1e-6  # what is left of a number that went through float32
+FLOAT32_ROUNDING = 1e-6  # what is left of a number that went through float32
 CONCAT = "Concatenate first, with `merge='same'` to keep `var`"
 AGAIN = f"{CONCAT}, and then call `sw.pp.size_factors` on all cells together."
 
@@ -133,7 +133,7 @@ class Stored:
             recorded = Counts(self.matrix, used, allow_fractional=True, n_jobs=counts.n_jobs)
             least = recorded.take(counts.rows).read_depth()
             stored = np.minimum(stored, least)
-        if (changed := (depth > stored * (1 + ROUNDING)) | (depth < least * (1 - ROUNDING))).any():
+        if (changed := (depth > stored * (1 + FLOAT32_ROUNDING)) | (depth < least * (1 - FLOAT32_ROUNDING))).any():
             raise StaleFactorsError(
                 f"The size factors under {self.key!r} belong to other counts: {counts.list_cells(changed)} had "
                 "another depth when they were estimated. Call `sw.pp.size_factors` on these counts."
@@ -170,7 +170,7 @@ def check_one_call(adata: AnnData, key: str) -> None:
 
 def is_one_run(runs: np.ndarray, recorded: float | None) -> bool:
     """Tell whether all cells bear the mark of one call, which is the `recorded` one if there is any."""
-    return not len(runs) or bool(np.allclose(runs, runs[0] if recorded is None else recorded, ROUNDING / 8, 0))
+    return not len(runs) or bool(np.allclose(runs, runs[0] if recorded is None else recorded, FLOAT32_ROUNDING / 8, 0))
 
 
 def _runs(adata: AnnData, key: str) -> np.ndarray:

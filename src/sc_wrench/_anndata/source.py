@@ -153,7 +153,7 @@ def _why_no_counts(adata: AnnData, slot: str, n_jobs: int | None, *, any_layer: 
             if safety.is_normalized(rows):
                 start = f"Its counts are in {slots.describe(other)}: {slots.choose(other)} to start from them."
                 return f"{normalized} {safety.split_counts(adata, slot, other, rows) or start}"
-    return f"{tables.SHARES} {slots.advise(adata, slot)}" if tables.are_shares(matrix) else ""
+    return f"{tables.ABOUT_SHARES} {slots.advise(adata, slot)}" if tables.are_shares(matrix) else ""
 
 
 def _advise(adata: AnnData, slot: str, n_jobs: int | None, is_fraction: bool) -> str:

@@ -12,15 +12,15 @@ from .genes import has_feature_kinds
 if TYPE_CHECKING:
     from anndata import AnnData
 
-SHARES = (
+ABOUT_SHARES = (
     "These are shares or normalized values, not counts: the rows add up to one total, as percentages do. Shares "
     "do not say how many reads lie behind them, so the factors would depend on their unit. Use the read counts, such "
     "as those of MetaPhlAn's `-t rel_ab_w_read_stats` or salmon's `NumReads`."
 )
 USUAL_UNITS = np.array([100, 1e4, 1e6])
-MOST_LIBRARIES = 1000  # in a table that is checked for genes in rows
+MAX_LIBRARIES = 1000  # in a table that is checked for genes in rows
 PEEKED_GENES = 2048
-LEAST_SPREAD_OF_GENES = 1.25  # a standard deviation of log totals
+MIN_SPREAD_OF_GENES = 1.25  # a standard deviation of log totals
 BARCODE = "[ACGT]{8}"
 
 
@@ -43,9 +43,9 @@ def refuse_genes_in_rows(adata: AnnData, matrix: Any, depth: np.ndarray | None =
 
     Depths, where they are known, spare most tables the reading of some rows.
     """
-    if depth is not None and np.log(depth[depth > 0]).std() < LEAST_SPREAD_OF_GENES:
+    if depth is not None and np.log(depth[depth > 0]).std() < MIN_SPREAD_OF_GENES:
         return
-    if not 2 <= adata.n_vars <= min(adata.n_obs // 5, MOST_LIBRARIES) or adata.n_obs < 100 or has_feature_kinds(adata):
+    if not 2 <= adata.n_vars <= min(adata.n_obs // 5, MAX_LIBRARIES) or adata.n_obs < 100 or has_feature_kinds(adata):
         return
     table = slots.peek(matrix, PEEKED_GENES)[:, :100].toarray()
     table = table[table.any(axis=1)][:, table.any(axis=0)]
@@ -54,7 +54,7 @@ def refuse_genes_in_rows(adata: AnnData, matrix: Any, depth: np.ndarray | None =
     among_rows, among_columns = (np.log(table.sum(axis=axis)).std() for axis in (1, 0))
     logs = np.log1p(table)
     common_variance, variance = logs.mean(axis=1).var(), logs.var(axis=0).mean()
-    if among_rows < max(LEAST_SPREAD_OF_GENES, 2.5 * among_columns) or common_variance < 0.8 * variance:
+    if among_rows < max(MIN_SPREAD_OF_GENES, 2.5 * among_columns) or common_variance < 0.8 * variance:
         return
     if not adata.obs_names[:100].astype(str).str.contains(BARCODE).all():
         raise ValueError(

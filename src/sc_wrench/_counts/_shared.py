@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-MOST_AT_ONCE = 8  # each may hold a sample of the cells in memory
+MAX_AT_ONCE = 8  # each may hold a sample of the cells in memory
 
 
 @dataclass
@@ -66,7 +66,7 @@ def share_passes(counts: Counts, computations: Sequence[Callable[[Counts], T]]) 
     answers: dict[int, list[Summary]] = {at: [] for at in range(len(computations))}
     while answers:
         wanted = {}
-        for at in list(islice(answers, MOST_AT_ONCE)):
+        for at in list(islice(answers, MAX_AT_ONCE)):
             try:
                 results[at] = computations[at](_Replayed(counts, iter(answers[at])))
                 del answers[at]

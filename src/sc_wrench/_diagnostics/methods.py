@@ -23,9 +23,9 @@ if TYPE_CHECKING:
     from .._labels import Groups
 
 HALVED_CELLS = 500
-STEADY = 0.1  # in log2
+MAX_HALVING_SHIFT = 0.1  # in log2
 UNTRIED = np.nan, np.nan
-FEWEST_TO_QUOTE = 10  # a smaller group's factor is noisy under any method
+MIN_CELLS_TO_QUOTE = 10  # a smaller group's factor is noisy under any method
 
 
 def cells_to_halve(n_cells: int, rng: np.random.Generator) -> np.ndarray:
@@ -86,7 +86,7 @@ def tables(
 def reading(methods: pd.DataFrame, groups: pd.DataFrame, refused: list[str]) -> str:
     """Say which methods mistake depth for composition, and whether the choice among the others matters."""
     shift = methods["halving_shift"]
-    steady, moved = shift.index[shift.abs() <= STEADY], shift[shift.abs() > STEADY]
+    unmoved, moved = shift.index[shift.abs() <= MAX_HALVING_SHIFT], shift[shift.abs() > MAX_HALVING_SHIFT]
     sentences = ["Halving a library's reads should not change its composition factor."] if shift.notna().any() else []
     if len(moved):
         listed = ", ".join(f"{2**value:.2f} for {name!r}" for name, value in moved.items())
@@ -94,13 +94,13 @@ def reading(methods: pd.DataFrame, groups: pd.DataFrame, refused: list[str]) -> 
             f"The factor is multiplied by {listed}: on these counts, these methods mistake depth for composition. "
             "Do not use them here, however flat their trend with depth."
         )
-    if len(steady):
-        noise = methods["halving_noise"][steady].sort_values()
+    if len(unmoved):
+        noise = methods["halving_noise"][unmoved].sort_values()
         listed = ", ".join(f"{name!r} (±{2**value - 1:.0%})" for name, value in noise.items())
         sentences.append(f"These keep it on average, with this much noise: {listed}.")
-    quoted = np.log(groups[groups["n_cells"] >= min(FEWEST_TO_QUOTE, groups["n_cells"].median())][steady])
-    if len(steady) > 1 and len(quoted) > 1:
-        first, second = max(combinations(steady, 2), key=lambda two: np.ptp(quoted[two[0]] - quoted[two[1]]))
+    quoted = np.log(groups[groups["n_cells"] >= min(MIN_CELLS_TO_QUOTE, groups["n_cells"].median())][unmoved])
+    if len(unmoved) > 1 and len(quoted) > 1:
+        first, second = max(combinations(unmoved, 2), key=lambda two: np.ptp(quoted[two[0]] - quoted[two[1]]))
         gap = quoted[first] - quoted[second]
         sentences.append(
             f"Among them, the choice changes a fold change between groups by up to {np.exp(np.ptp(gap)):.2f}-fold "

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .._counts import Block, Counts
     from .._labels import Groups
 
-LOWEST_QUANTILE = 0.5
+MIN_QUANTILE = 0.5
 INSTABILITY = 0.1
 CELLS_FOR_QUANTILE = 20_000
 
@@ -48,7 +48,7 @@ def _choose_quantile(counts: Counts) -> float:
     starts += np.repeat(n_levels - lengths, lasts - firsts + 1)
     reference = np.cumsum(np.bincount(starts, steps, n_levels)) / counts.n_cells
     level = _first_unstable_level(values, ends, firsts, lengths, reference, np.empty(counts.n_cells))
-    return max(level / n_levels, LOWEST_QUANTILE)
+    return max(level / n_levels, MIN_QUANTILE)
 
 
 def _runs(block: Block) -> np.ndarray:

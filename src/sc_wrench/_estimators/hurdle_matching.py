@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import maximum_bipartite_matching
+from scipy.sparse.linalg import LinearOperator, cg
 
 from .._counts import detected_genes
 from .._jit import kernel
@@ -28,7 +29,7 @@ METHOD = "hurdle_matching"
 MAX_NONZEROS = 2**26
 MAX_MATCHINGS = 1000
 N_CANDIDATES = 32
-TOLERANCE = 1e-4  # of a solution's log factors, far below the scatter between matchings
+SOLVER_TOLERANCE = 1e-4  # of a solution's log factors, far below the scatter between matchings
 
 
 @on_filled_cells
@@ -70,9 +71,12 @@ def _solve_a_matching(by_cell: sp.csr_array, by_gene: sp.csc_array, votes: np.nd
     edges = by_gene.indptr[genes].astype(np.int64), by_gene.indptr[genes + 1].astype(np.int64)
     # The adjustment for zeros raises all positive ratios by a constant that the equations could only fit by bending.
     log_ratios = np.log(ratios) - np.log(ratios).mean()
-    solution = votes.copy()
-    _solve(cells, *edges, by_gene.indices.astype(np.int32, copy=False).view(np.uint32), log_ratios, solution)
-    return solution
+    members, n_cells = by_gene.indices.astype(np.int32, copy=False).view(np.uint32), len(votes)
+    gradient = partial(_gradient, cells, *edges, members)
+    # The normal equations of |A x − log_ratios|² + |x − votes|².
+    system = LinearOperator((n_cells, n_cells), lambda x: x + gradient(x, np.zeros(len(cells))), dtype=float)
+    target = votes - gradient(np.zeros(n_cells), log_ratios)
+    return cg(system, target, votes, rtol=0, atol=SOLVER_TOLERANCE * np.sqrt(n_cells), maxiter=2 * n_cells)[0]
 
 
 def _draw_matching(ratios: sp.csr_array, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -90,49 +94,11 @@ def _draw_matching(ratios: sp.csr_array, rng: np.random.Generator) -> tuple[np.n
 
 
 @kernel
-def _solve(
-    cells: np.ndarray,
-    starts: np.ndarray,
-    stops: np.ndarray,
-    members: np.ndarray,
-    log_ratios: np.ndarray,
-    solution: np.ndarray,
-) -> None:
-    """Minimize |A x − log_ratios|² + |x − votes|² by conjugate gradients, from the votes in `solution`."""
-    n_cells = len(solution)
-    residual, direction, image = np.zeros(n_cells), np.zeros(n_cells), np.zeros(n_cells)
-    _add_gradient(cells, starts, stops, members, solution, log_ratios, residual)
-    no_response = np.zeros(len(cells))
-    previous = np.inf
-    for _ in range(2 * n_cells):
-        squares = 0.0
-        for j in range(n_cells):
-            squares += residual[j] ** 2
-        if squares <= n_cells * TOLERANCE**2:
-            return
-        for j in range(n_cells):
-            image[j] = direction[j] = squares / previous * direction[j] - residual[j]
-        _add_gradient(cells, starts, stops, members, direction, no_response, image)
-        curvature = 0.0
-        for j in range(n_cells):
-            curvature += direction[j] * image[j]
-        for j in range(n_cells):
-            solution[j] += squares / curvature * direction[j]
-            residual[j] += squares / curvature * image[j]
-        previous = squares
-
-
-@kernel
-def _add_gradient(
-    cells: np.ndarray,
-    starts: np.ndarray,
-    stops: np.ndarray,
-    members: np.ndarray,
-    x: np.ndarray,
-    response: np.ndarray,
-    total: np.ndarray,
-) -> None:
-    """Add Aᵀ(A x − response). An equation's gene is detected in the cells `members[start:stop]`, its own among them."""
+def _gradient(
+    cells: np.ndarray, starts: np.ndarray, stops: np.ndarray, members: np.ndarray, x: np.ndarray, response: np.ndarray
+) -> np.ndarray:
+    """Return Aᵀ(A x − response). An equation's gene is detected in the cells `members[start:stop]`, its own too."""
+    total = np.zeros(len(x))
     for equation in range(len(cells)):
         cell, detecting = cells[equation], members[starts[equation] : stops[equation]]
         share = 1 / (len(detecting) - 1)
@@ -143,3 +109,4 @@ def _add_gradient(
         total[cell] += misfit * (1 + share)
         for k in range(len(detecting)):
             total[detecting[k]] -= misfit * share
+    return total

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
 POOL_SIZES = np.arange(21, 102, STEP)
 MAX_CLUSTER = 3000
-SMALLEST_FOUND_CLUSTER = 100  # as in scran's quickCluster
-MOST_LOST = 0.01  # if more of the cells get no positive factor, the others' are not to be trusted either
+MIN_FOUND_CLUSTER = 100  # as in scran's quickCluster
+MAX_LOST = 0.01  # if more of the cells get no positive factor, the others' are not to be trusted either
 DEPTH_WEIGHT = 1e-6  # of the equations that tie each cell to its depth, and so make the solution unique
 DEPTH_OF_READ_COUNTS = 100_000
 
@@ -56,9 +56,9 @@ def estimate(
         )
     loaded = counts.load()
     require_genes(counts, detected_genes(loaded), "pooling")
-    if finds := find_clusters and len(groups) == 1 and counts.n_cells >= 2 * SMALLEST_FOUND_CLUSTER:
+    if finds := find_clusters and len(groups) == 1 and counts.n_cells >= 2 * MIN_FOUND_CLUSTER:
         kinds = robust.estimate(loaded, None, rng).found_groups or groups
-        merged = Groups.numbered(merge_small(loaded, kinds, SMALLEST_FOUND_CLUSTER)[kinds.codes])
+        merged = Groups.numbered(merge_small(loaded, kinds, MIN_FOUND_CLUSTER)[kinds.codes])
     else:
         merged = Groups.numbered(merge_small(loaded, groups, POOL_SIZES[0])[groups.codes])
         if (small := groups.sizes < POOL_SIZES[0]).any():
@@ -70,7 +70,7 @@ def estimate(
     size = np.empty(counts.n_cells)
     for cells, factors, profile in zip(clusters, solved, profiles, strict=True):
         size[cells] = factors * _median_ratio(profile, reference, min_mean)
-    if 0 < (lost := size <= 0).mean() <= MOST_LOST:
+    if 0 < (lost := size <= 0).mean() <= MAX_LOST:
         warn(
             f"Method 'pooling' finds no positive factor for {counts.list_cells(lost)}. They get the median "
             "composition factor of their cluster."

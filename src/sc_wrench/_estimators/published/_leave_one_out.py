@@ -13,7 +13,7 @@ from .._estimate import require_genes
 from .._exp import exp
 from .._logs import log_count, log_table
 from .._order import order_statistics
-from ._model import Model, fit_model
+from ._model import GeneModel, fit_model
 
 if TYPE_CHECKING:
     from ..._counts import Block, Counts
@@ -31,7 +31,7 @@ class LeaveOneOut:
     table: np.ndarray  # for each gene: log reference, power (0 without a ratio), hurdle slope
 
     @classmethod
-    def fit(cls, counts: Counts, groups: Groups, method: str) -> tuple[LeaveOneOut, Model]:
+    def fit(cls, counts: Counts, groups: Groups, method: str) -> tuple[LeaveOneOut, GeneModel]:
         """Fit the model of genes, in one pass."""
         model = fit_model(counts, groups, method)
         shared = model.moments.n_cells > 1

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Model:
+class GeneModel:
     """Each gene's variance s² of positive log counts and its hurdle slope β; both NaN where it is undetected."""
 
     moments: Moments
@@ -32,12 +32,12 @@ class Model:
         return {"variance": self.variance, "hurdle_slope": self.hurdle_slope}
 
 
-def fit_model(counts: Counts, groups: Groups, method: str) -> Model:
+def fit_model(counts: Counts, groups: Groups, method: str) -> GeneModel:
     """Fit all genes, in one pass."""
     moments = gather_moments(counts, groups)
     _refuse_unlinked(moments.group_counts > 0, groups, method)
     slopes = np.where(moments.n_cells > 0, hurdle_slopes(moments), np.nan)
-    return Model(moments, gene_variances(moments, method), slopes)
+    return GeneModel(moments, gene_variances(moments, method), slopes)
 
 
 def _refuse_unlinked(detected: np.ndarray, groups: Groups, method: str) -> None:

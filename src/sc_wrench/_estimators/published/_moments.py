@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ..._labels import Groups
 
 GROUPS_TIMES_GENES_IN_A_PASS = 2**21
-SMALLEST_DEPTH = 2
+MIN_DEPTH = 2
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Moments:
 def gather_moments(counts: Counts, groups: Groups) -> Moments:
     """Make one pass, or one for each batch of groups where they are very many."""
     # The hurdle's logit vanishes at a depth of 1 and turns around below it, so proportions and the like are scaled up.
-    log_depth = np.log(counts.depth * max(SMALLEST_DEPTH / counts.depth.min(), 1))
+    log_depth = np.log(counts.depth * max(MIN_DEPTH / counts.depth.min(), 1))
     centres = np.bincount(groups.codes, log_depth) / groups.sizes
     centred = log_depth - centres[groups.codes]
     group_counts = np.empty((len(groups), counts.n_genes))

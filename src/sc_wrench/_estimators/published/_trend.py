@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 NEAREST_SHARE = 0.7
-WIDEST_GAP = 0.8  # between knots, in bandwidths
+MAX_GAP = 0.8  # between knots, in bandwidths
 MAX_HALVINGS = 8
 MAX_STEPS = 50
 
@@ -30,7 +30,7 @@ def gamma_trend(x: np.ndarray, y: np.ndarray, new_x: np.ndarray) -> np.ndarray:
     low, high = x.min(), x.max()
     knots = [_fit_knot(x, y, distinct, low), _fit_knot(x, y, distinct, high)]
     for _ in range(MAX_HALVINGS):
-        wide = [(a, b) for a, b in pairwise(knots) if b.at - a.at > WIDEST_GAP * min(a.bandwidth, b.bandwidth)]
+        wide = [(a, b) for a, b in pairwise(knots) if b.at - a.at > MAX_GAP * min(a.bandwidth, b.bandwidth)]
         knots = sorted(knots + [_fit_knot(x, y, distinct, (a.at + b.at) / 2) for a, b in wide])
     at, _, level, slope = np.transpose(knots)
     inside = new_x.clip(low, high)
@@ -56,6 +56,7 @@ def _fit_knot(x: np.ndarray, y: np.ndarray, distinct: np.ndarray, at: float) -> 
 
 
 def _fit_quadratic(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Fit by Fisher scoring. scikit-learn's `GammaRegressor` agrees, but its import adds 1.1 s to a 0.1 s method."""
     powers = np.stack([np.ones(len(x)), x, x * x])
     weighted = powers * weights
     projection = np.linalg.pinv(weighted @ powers.T, hermitian=True) @ weighted

@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 
 TRUSTED_LOADING = 0.9  # under 1, so that an axis whose genes are all missing stays at its mean
 RIDGE = 1  # in cells
-MOST_GUESSED_LABELS = 128
-LEAST_VARIANCE = 0.01  # of the scores within a label
+MAX_GUESSED_LABELS = 128
+MIN_VARIANCE = 0.01  # of the scores within a label
 
 
 class Terms(NamedTuple):
@@ -162,9 +162,9 @@ def _discriminate(terms: Terms, sample: Sample, placed: Placed) -> tuple[np.ndar
     weight = cell_weights(sample.block.depth) + 1e-30
     means = sp.csr_array((weight / np.bincount(codes, weight)[codes], (codes, np.arange(len(codes))))) @ placed.scores
     residuals = placed.scores - means[codes]
-    within = (residuals.T * weight) @ residuals / weight.sum() + LEAST_VARIANCE * np.eye(means.shape[1])
+    within = (residuals.T * weight) @ residuals / weight.sum() + MIN_VARIANCE * np.eye(means.shape[1])
     sizes = terms.groups.sizes[present]
-    kept = np.argsort(-sizes, kind="stable")[:MOST_GUESSED_LABELS]
+    kept = np.argsort(-sizes, kind="stable")[:MAX_GUESSED_LABELS]
     slopes = np.linalg.solve(within, means[kept].T)
     return present[kept], np.vstack([np.log(sizes[kept]) - (means[kept].T * slopes).sum(axis=0) / 2, slopes])
 
