@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 
 from .._anndata.record import texts
 from .._anndata.results import Result
-from .._diagnostics.methods import STEADY
+from .._diagnostics.methods import MAX_HALVING_SHIFT
 from .._labels import Groups, in_memory, read_groups
 from ._axes import (
     DEPTH_LABEL,
@@ -97,7 +97,7 @@ def compare_methods(
         trend_line(panel, depth, factors[name], table["depth_slope"][name])
         note(panel, f"slope {signed(table['depth_slope'][name])}")
         if np.isfinite(shift := table.loc[name].get("halving_shift", np.nan)):
-            fails = abs(shift) > STEADY
+            fails = abs(shift) > MAX_HALVING_SHIFT
             text = f"Half the reads: ×{2**shift:.2f}{', biased' if fails else ''}"
             style: dict[str, Any] = {"color": PALETTE[3] if fails else INK, "fontsize": SMALL, "va": "top"}
             panel.text(0.03, 0.99, text, transform=panel.transAxes, **style)
@@ -119,7 +119,7 @@ def _by_group(ax: Axes, means: pd.DataFrame, halving: pd.Series, rows: np.ndarra
     baseline(ax, 1, "x")
     keys = []
     for (name, shift), marker in zip(halving.items(), cycle(MARKERS)):
-        biased = abs(shift) > STEADY
+        biased = abs(shift) > MAX_HALVING_SHIFT
         edge, face = (GREY, "none") if biased else (INK, colors)
         style: dict[str, Any] = {"marker": marker, "edgecolors": edge, "linewidths": 0.7, "s": 26}
         ax.scatter(means[name], rows, facecolors=face, zorder=3 - biased, **style)
