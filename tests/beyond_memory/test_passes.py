@@ -14,7 +14,7 @@ from sc_wrench._counts import Counts, detected_genes
 from sc_wrench._estimators._table import METHODS
 
 pytestmark = pytest.mark.filterwarnings("ignore:5 cells")
-MANUAL = Path(__file__).parents[2] / "docs" / "beyond-memory.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "speed.md"
 
 
 def watched(adata):

@@ -9,7 +9,6 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
-import scanpy as sc
 from helpers import dense
 
 import sc_wrench as sw
@@ -23,10 +22,10 @@ def _in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def follow(heading, result="adata", **names):
-    names |= {"ad": ad, "pd": pd, "sc": sc, "sw": sw}
+def follow(heading, **names):
+    names |= {"ad": ad, "pd": pd, "sw": sw}
     exec(re.search(rf"# {heading}\n.*?```python\n(.*?)```", MANUAL, re.DOTALL)[1], names)
-    return names[result]
+    return names["adata"]
 
 
 def assert_holds_counts(adata):
@@ -84,10 +83,3 @@ def test_salmon_undoes_a_switch_of_isoforms():
     np.testing.assert_allclose(table["switching"] / table["steady"], 1250 / 2000)
     np.testing.assert_allclose(table.sum(axis=1), [2500, 12_000])
     assert not table["silent"].any()
-
-
-def test_the_copy_for_celltypist_sums_to_ten_thousand():
-    adata = sw.pp.normalize(sw.datasets.simulate(100, 200), target_sum=1e4, copy=True)
-    assert np.ptp(dense(adata.X).sum(axis=1)) > 1
-    copy = follow("From normalize_total", "for_celltypist", adata=adata)
-    np.testing.assert_allclose(np.expm1(dense(copy.X)).sum(axis=1), 1e4, atol=1)

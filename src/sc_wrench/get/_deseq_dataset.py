@@ -35,7 +35,7 @@ def deseq_dataset(
 
     A plain `DeseqDataSet` silently replaces any factors that it is given when `deseq2()` or `vst()` runs. This one
     keeps them. It holds its own dense copy of the raw counts, so `adata` is never changed. Samples without counts are
-    left out, with a warning, and fractional counts are rounded. Needs the extra `deseq2`. See :doc:`/downstream`.
+    left out, with a warning, and fractional counts are rounded. Needs the extra `deseq2`. See :doc:`/bulk`.
 
     Parameters
     ----------

@@ -69,7 +69,7 @@ def normalize(
     target_sum
         Multiply the result by the one constant at which a cell with a composition factor of 1 sums to this over the
         genes used. By default such a cell sums to the geometric mean of the depths. For CellTypist use
-        :func:`scanpy.pp.normalize_total`, since it needs every cell to sum to 10,000: see :doc:`/inputs`.
+        :func:`scanpy.pp.normalize_total`, since it needs every cell to sum to 10,000: see :doc:`/single-cells`.
     out_layer
         Write the result to this layer, and leave the counts where they are.
 

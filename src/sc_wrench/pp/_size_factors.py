@@ -64,7 +64,7 @@ def size_factors(
         `"poscounts"`, `"css"`, `"clr"` and `"pooling"`. See :doc:`/choosing`.
     fitted_on
         An AnnData on which the default method was run. Its model is applied, so that these cells get the factors they
-        would have had there. It needs no counts, and may be backed or lazy. See :doc:`/batches`.
+        would have had there. It needs no counts, and may be backed or lazy. See :doc:`/single-cells`.
     layer
         The layer that holds raw counts, if `X` does not.
     use_raw

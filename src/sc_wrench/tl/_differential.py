@@ -51,7 +51,7 @@ def differential(
     """Test which genes or taxa change, with the uncertainty of the normalization in every p-value.
 
     Read the result with :func:`sc_wrench.get.differential`, and draw it with :func:`sc_wrench.pl.differential`.
-    See :doc:`/downstream`.
+    See :doc:`/bulk`.
 
     Parameters
     ----------
