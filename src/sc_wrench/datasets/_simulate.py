@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Integral
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -82,20 +83,27 @@ def simulate(
     ((100, 520), [75, 25])
     """
     rng = np.random.default_rng(rng)
-    shares = np.ones(max(groups, 0)) if isinstance(groups, int | np.integer) else np.asarray(groups, float)
+    for name, number in {"n_cells": n_cells, "n_genes": n_genes, "n_spike_ins": n_spike_ins}.items():
+        if not isinstance(number, Integral):
+            raise ValueError(f"`{name}` must be a whole number, such as 10_000; got {number!r}.")
+    shares = np.ones(max(int(groups), 0)) if isinstance(groups, Integral) else np.asarray(groups)
     if proportions is None:
         proportions = rng.lognormal(0, ABUNDANCE_SPREAD, max(n_genes, 0))
     control = np.asarray(proportions, float).ravel()
     n_genes = len(control)
     requirements = {
         "`n_cells` and `n_genes` must be at least 1": n_cells >= 1 and n_genes >= 1,
-        "`groups` must be a positive number, or positive sizes": len(shares) > 0 and (shares > 0).all(),
+        "`groups` must be a positive whole number, or positive sizes": (
+            shares.ndim == 1 and shares.dtype.kind in "iuf" and (shares > 0).all() and 0 < shares.sum() < np.inf
+        ),
         "`changed` and `up` must lie between 0 and 1": 0 <= changed <= 1 and 0 <= up <= 1,
         "`distribution` must be 'normal' or 'uniform'": distribution in ("normal", "uniform"),
         f"`depth` must lie between 1 and {MAX_DEPTH:.0e}": 1 <= depth <= MAX_DEPTH,
-        "Spreads, `noise` and `n_spike_ins` cannot be negative": (
-            min(noise, depth_spread, log2_fold_change_sd, n_spike_ins) >= 0
-        ),
+        "`n_spike_ins` cannot be negative": n_spike_ins >= 0,
+        "`noise` must lie between 0 and 100": 0 <= noise <= 100,
+        "`depth_spread` must lie between 0 and 3": 0 <= depth_spread <= 3,
+        "`log2_fold_change` must lie between -50 and 50": abs(log2_fold_change) <= 50,
+        "`log2_fold_change_sd` must lie between 0 and 50": 0 <= log2_fold_change_sd <= 50,
         "`proportions` must be finite, not negative and not all 0": (control >= 0).all() and 0 < control.sum() < np.inf,
         "`spike_in_share` must lie strictly between 0 and 1": 0 < spike_in_share < 1,
         f"The matrix could pass {MAX_ENTRIES:,} nonzeros: simulate fewer cells at a time": (
