@@ -188,3 +188,16 @@ def test_a_diet_that_moves_most_taxa_leaves_the_normalization_open(real_data):
     table = results(real_data("mouse_diet"), "~ diet", ("diet", "Western", "BK"), subject="mouseID")
     assert table["normalization_error"].iloc[0] > 0.6
     assert called(table)[["Prevotella:84", "Enterococcus:153"]].all()
+
+
+@pytest.mark.filterwarnings("ignore:One side")
+@pytest.mark.parametrize(
+    ("design", "labels"), [("~ pair + condition", "abab"), ("~ condition", "aabb"), ("~ condition", "abb")]
+)
+def test_three_or_four_random_donors_seldom_give_a_call(real_data, design, labels):
+    donors, rng, runs_with_calls = real_data("pickrell2010_lcl"), np.random.default_rng(1), 0
+    for _ in range(20):
+        adata = donors[rng.choice(donors.n_obs, len(labels), replace=False)].copy()
+        adata.obs = adata.obs.assign(condition=list(labels), pair=list("xxyy")[: len(labels)])
+        runs_with_calls += results(adata, design)["adjusted_p_value"].min() < 0.1
+    assert runs_with_calls <= 5

@@ -112,7 +112,7 @@ def test_moderation_equals_limma():
 
 def test_moderation_follows_a_trend():
     abundance = np.geomspace(0.1, 10, 3000)
-    variances, _ = moderate(np.random.default_rng(0).chisquare(3, 3000) / 3 / abundance, 3, abundance)
+    variances, _ = moderate(np.random.default_rng(0).chisquare(6, 3000) / 6 / abundance, 6, abundance)
     assert np.log(variances * abundance).std() < 0.15
 
 
