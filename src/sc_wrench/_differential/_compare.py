@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri, stdtr, stdtrit
 
 from ._changes import Changes, fit_changes
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 FEWEST_ANCHORS, MOST_ANCHORS = 5, 2000
 OFFSET_ROUNDS = 3
+LEAST_RELATIVE_DEPTH = 0.01
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,11 @@ def abundant(counts: np.ndarray, min_counts: float) -> np.ndarray:
     """Mark features with enough reads, found in a tenth of the samples, which is taken as at least 2 and at most 5."""
     found = np.count_nonzero(counts, axis=0) >= np.clip(len(counts) / 10, 2, 5)
     return found & (counts.sum(axis=0) >= min_counts)
+
+
+def too_shallow(depth: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """Mark samples with a sliver of the median depth of their stratum. Depths of NaN do not count."""
+    return depth < LEAST_RELATIVE_DEPTH * pd.Series(depth).groupby(strata).transform("median").to_numpy()
 
 
 def compare(

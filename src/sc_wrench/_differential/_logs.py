@@ -20,6 +20,7 @@ from scipy.special import exp1
 from .._jit import kernel
 
 _STEPS, _SATURATED = 64, 16.0
+_REMEMBERED = 256  # small counts recur within a sample
 _GRID = np.arange(1, int(_SATURATED) * _STEPS + 2) / _STEPS
 _EIN_OVER_Z = np.append(1.0, (exp1(_GRID) + np.log(_GRID) + np.euler_gamma) / _GRID)
 MOST_IMBALANCE = 1.0  # a bias of at most about a fifth of a standard error
@@ -75,28 +76,36 @@ class Logs(NamedTuple):
 
 def common_logs(counts: np.ndarray, log_kept: np.ndarray) -> Logs:
     """Bring samples × features to the common depth."""
-    return Logs(*_common_logs(counts, log_kept))
+    logs, (slope, bend, noise) = np.zeros(counts.shape), np.zeros((3, counts.shape[1]))
+    _add_logs(counts, log_kept, logs, slope, bend, noise)
+    return Logs(logs, slope / len(counts), bend / len(counts), noise / np.sum(np.exp(-np.minimum(log_kept, 0))))
 
 
 @kernel
-def _common_logs(counts: np.ndarray, log_kept: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def _add_logs(
+    counts: np.ndarray, log_kept: np.ndarray, logs: np.ndarray, slope: np.ndarray, bend: np.ndarray, noise: np.ndarray
+) -> None:
     n_samples, n_features = counts.shape
-    logs = np.zeros((n_samples, n_features))
-    slope, bend, noise = np.zeros(n_features), np.zeros(n_features), np.zeros(n_features)
+    known = np.empty((_REMEMBERED, 4))
     for sample in range(n_samples):
         rate, offset, root = _thinning(log_kept[sample])
         kept = 1 - root**2
+        for stale in range(_REMEMBERED):
+            known[stale, 1] = -1
         for feature in range(n_features):
             count = counts[sample, feature]
-            if count > 0:
-                logs[sample, feature], detected = _log_and_slope(count, rate, offset, root)
-                slope[feature] += detected
-                bend[feature] += count * kept * math.exp(-max(count - 1, 0.0) * rate)
-                noise[feature] += (detected / kept) ** 2 / max(count, 1.0)
-    return logs, slope / n_samples, bend / n_samples, noise / np.sum(np.exp(-np.minimum(log_kept, 0)))
+            whole = np.uint32(min(count, _REMEMBERED - 2))
+            slot = whole if whole == count else np.uint32(_REMEMBERED - 1)  # the last serves all other counts
+            if whole != count or known[slot, 1] < 0:
+                known[slot, 0], known[slot, 1] = _log_and_slope(count, rate, offset, root)
+                known[slot, 2] = count * kept * math.exp(-max(count - 1, 0.0) * rate)
+                known[slot, 3] = (known[slot, 1] / kept) ** 2 / max(count, 1.0)
+            logs[sample, feature] = known[slot, 0]
+            slope[feature] += known[slot, 1]
+            bend[feature] += known[slot, 2]
+            noise[feature] += known[slot, 3]
 
 
-@kernel
 def balancing_changes(
     counts: np.ndarray, log_kept: np.ndarray, dose: np.ndarray, weights: np.ndarray, start: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -106,11 +115,24 @@ def balancing_changes(
     feature that one side lacks changes by as much as its reads on the other side can show. Also returns the
     reads that are left at that point.
     """
-    n_samples, n_features = counts.shape
     half_read = 0.5 * np.sum(weights**2) / np.sum(np.abs(weights))
-    untouched = [_thinning(value) for value in log_kept]
     # With other terms in the design there may be no root, so no change may go far past what the reads can show.
     limits = 1 + np.log1p(2 * np.exp(log_kept) @ counts)
+    return _balance(counts, log_kept, dose, weights, start, limits, half_read)
+
+
+@kernel
+def _balance(
+    counts: np.ndarray,
+    log_kept: np.ndarray,
+    dose: np.ndarray,
+    weights: np.ndarray,
+    start: np.ndarray,
+    limits: np.ndarray,
+    half_read: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    n_samples, n_features = counts.shape
+    untouched = [_thinning(value) for value in log_kept]
     changes, reads_left = np.empty(n_features), np.empty(n_features)
     for feature in range(n_features):
         sign = math.copysign(1.0, start[feature])

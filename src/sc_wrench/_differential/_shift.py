@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._estimators._exp import exp
 from .._jit import kernel
 
 CANDIDATES, MOST_FEATURES, ROUNDS = 48, 1500, 15
@@ -57,7 +58,9 @@ def _posterior(changes: np.ndarray, errors: np.ndarray, sporadic: float, by_dept
     edges = np.interp(np.linspace(0.01, 0.99, CANDIDATES + 1), ranks, changes)
     edges += typical * np.linspace(-1, 1, CANDIDATES + 1) / math.sqrt(len(changes))
     candidates, widths = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
-    support, shares = _mixtures(changes, errors**2, candidates, typical**2, worth, prior)
+    support, shares = _mixtures(
+        changes, errors**2, (changes.mean(), changes.var()), candidates, typical**2, worth, prior
+    )
     weights = np.exp(support - support.max()) * widths / (1 + (candidates - by_depth) ** 2)
     weights /= weights.sum()
     value = float(weights @ candidates)
@@ -67,34 +70,45 @@ def _posterior(changes: np.ndarray, errors: np.ndarray, sporadic: float, by_dept
 
 @kernel
 def _mixtures(
-    changes: np.ndarray, variances: np.ndarray, candidates: np.ndarray, typical: float, worth: float, prior: float
+    changes: np.ndarray,
+    variances: np.ndarray,
+    overall: tuple[float, float],
+    candidates: np.ndarray,
+    typical: float,
+    worth: float,
+    prior: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Fit the mixture at each candidate by EM. Return its log posterior, and its share of unchanged features.
 
-    The prior is a few features that are known to be unchanged, and one changed feature that lies at the shift.
+    The changed features start at the `overall` mean and variance. The prior is a few features that are known to be
+    unchanged, and one changed feature that lies at the shift.
     """
     support, shares = np.empty(len(candidates)), np.empty(len(candidates))
+    peak, densities = np.empty(len(changes)), np.empty(len(changes))
     for at, shift in enumerate(candidates):
-        peak = np.exp(-0.5 * (changes - shift) ** 2 / variances) / np.sqrt(variances)
-        share, mean, spread = 0.5, changes.mean(), changes.var()
-        for step in range(ROUNDS + 1):
+        for feature in range(len(changes)):
+            peak[feature] = exp(-0.5 * (changes[feature] - shift) ** 2 / variances[feature]) / math.sqrt(
+                variances[feature]
+            )
+        share, mean, spread = 0.5, overall[0], overall[1]
+        for _ in range(ROUNDS + 1):
             precision, gap = 1 / (spread + typical), shift - mean
             fit = prior * math.log(share) + 0.5 * (math.log(precision) - gap**2 * precision)
             unchanged, weight, pull = prior, precision, precision * gap
             squared_weight, excess = precision**2, precision**2 * (gap**2 - typical)
             for feature in range(len(changes)):
                 precision, gap = 1 / (spread + variances[feature]), changes[feature] - mean
-                rest = (1 - share) * math.exp(-0.5 * gap**2 * precision) * math.sqrt(precision) + 1e-30
-                density = share * peak[feature] + rest
+                rest = (1 - share) * exp(-0.5 * gap**2 * precision) * math.sqrt(precision) + 1e-30
+                densities[feature] = density = share * peak[feature] + rest
                 changed = worth * rest / density
                 unchanged += worth - changed
                 weight += changed * precision
                 pull += changed * precision * gap
                 squared_weight += changed * precision**2
                 excess += changed * precision**2 * (gap**2 - variances[feature])
-                if step == ROUNDS:
-                    fit += worth * math.log(density)
             share = unchanged / (worth * len(changes) + prior)
             mean, spread = mean + pull / weight, max(excess / squared_weight, 0.0)
+        for density in densities:
+            fit += worth * math.log(density)
         support[at], shares[at] = fit, share
     return support, shares

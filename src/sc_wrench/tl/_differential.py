@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from .._anndata import formula, record, safety
 from .._anndata.genes import read_mask
 from .._anndata.results import Result
 from .._anndata.samples import Samples, leave_out, read_samples
 from .._anndata.source import recorded_counts
+from .._blas import one_blas_thread
 from .._counts import gene_totals
-from .._differential import Comparison, Design, UntestableError, abundant, compare
+from .._differential import LEAST_RELATIVE_DEPTH, Comparison, Design, UntestableError, abundant, compare, too_shallow
 from .._labels import column_names, numbers
 from .._report import some, warn
 from .._threads import in_threads
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 MOST_UNNAMED_SAMPLES = 1000
 MAX_ENTRIES, MAX_SAMPLES = 2**29, 20_000
-LEAST_RELATIVE_DEPTH = 0.01
 
 
 def differential(
@@ -149,7 +148,7 @@ def differential(
         return np.flatnonzero(counts.mask)[tested], comparison
 
     members = [rows[kept[rows]] for rows in samples.strata.members()]
-    with threadpool_limits(1, "blas"):  # its threads would compete with ours
+    with one_blas_thread():
         outcomes = list(in_threads(test, members, n_jobs))
     table, groups = _tables(outcomes, samples.strata.names, adata.n_vars, by)
     groups.insert(0, "n_samples", [len(rows) for rows in members])
@@ -214,9 +213,8 @@ def _described(samples: Samples, given: np.ndarray | None, source: str | None, m
 
 def _deep_enough(samples: Samples, kept: np.ndarray, depth: np.ndarray) -> np.ndarray:
     kept = leave_out(kept, depth == 0, samples.members.names, "without counts")
-    typical = pd.Series(depth).where(kept).groupby(samples.strata.codes).transform("median").to_numpy()
-    reason = f"with under {LEAST_RELATIVE_DEPTH:.0%} of the median depth"
-    return leave_out(kept, depth < LEAST_RELATIVE_DEPTH * typical, samples.members.names, reason)
+    shallow = too_shallow(np.where(kept, depth, np.nan), samples.strata.codes)
+    return leave_out(kept, shallow, samples.members.names, f"with under {LEAST_RELATIVE_DEPTH:.0%} of the median depth")
 
 
 def _design(question: formula.Question, rows: np.ndarray, subjects: np.ndarray | None) -> Design:
