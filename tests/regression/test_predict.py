@@ -126,21 +126,31 @@ def test_what_is_left_of_two_fits_is_no_model(fitted):
         sw.tl.predict(cohort(), both)
 
 
-def test_names_that_mean_other_parts_are_pointed_out(fitted):
-    new = cohort(6)
-    new.var_names = new.var_names[::-1]
+@pytest.mark.filterwarnings("ignore:On average")
+def test_names_that_mean_other_parts_give_way_to_the_lineage(fitted):
+    renumbered, unrelated = cohort(6), cohort(6)
+    renumbered.var_names, unrelated.var_names = renumbered.var_names[::-1], "new " + unrelated.var_names
     with pytest.warns(UserWarning, match="another lineage"):
-        sw.tl.predict(new, fitted)
+        np.testing.assert_array_equal(predicted(renumbered, fitted), predicted(unrelated, fitted))
 
 
-def test_predictions_never_pass_for_out_of_fold_ones(fitted):
+@pytest.mark.filterwarnings("error")
+def test_names_hold_where_only_the_taxonomy_was_revised(fitted):
+    revised = cohort(6)
+    revised.var["family"] = "renamed"
+    np.testing.assert_array_equal(predicted(revised, fitted), predicted(cohort(6), fitted))
+
+
+def test_predictions_never_replace_or_pass_for_out_of_fold_ones(fitted):
     adata = fitted.copy()
     sw.tl.predict(adata, adata, key_added="refit")
-    assert sw.pl.relative_shift(adata, "prediction", show=False).collections
-    with pytest.warns(UserWarning, match="Replacing the out-of-fold predictions"):
+    with pytest.raises(ValueError, match=r"out-of-fold predictions.*`key_added`"):
         sw.tl.predict(adata, adata)
-    assert not sw.pl.relative_shift(adata, "prediction", show=False).collections
-    assert sw.pl.relative_shift(fit(adata), "prediction", show=False).collections
+    pd.testing.assert_frame_equal(adata.obs[fitted.obs.columns], fitted.obs)
+    assert sw.pl.relative_shift(adata, "prediction", show=False).collections
+    replaced = sw.tl.predict(adata, adata, copy=True)
+    assert not sw.pl.relative_shift(replaced, "prediction", show=False).collections
+    assert sw.pl.relative_shift(fit(replaced), "prediction", show=False).collections
 
 
 def test_a_model_in_format_1_predicts():

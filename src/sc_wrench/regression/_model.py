@@ -42,12 +42,14 @@ class Model(NamedTuple):
                 f"No part ({some(names)}) is among the model's ({some(tree.names[: tree.n_leaves])}) or in one of its "
                 "clades. Name the parts alike in both, or give both the columns of `.var` that were the `tree`."
             )
-        elsewhere = is_matched & (clade != root) & (clade != leaf) & (clade != tree.parents[leaf])
-        if ranks.size and elsewhere.sum() > is_matched.sum() / 2:
+        # A revised taxonomy gives a coarser clade that still holds the leaf; another numbering does not.
+        elsewhere = is_matched & ~_is_under(tree, np.maximum(leaf, 0), clade)
+        if elsewhere.sum() > is_matched.sum() / 2:
             warn(
                 f"The model has another lineage for {counted(elsewhere.sum(), 'part')} of the same name "
-                f"({some(names[elsewhere])}). If each study numbered its own taxa, rename them to match by clade."
+                f"({some(names[elsewhere])}), so each study seems to have numbered its own. Matching by clade alone."
             )
+            is_matched[:] = False
         return np.where(is_matched, leaf, clade), is_matched
 
     def predict(self, samples: Samples, nodes: Integers) -> Floats:
@@ -55,3 +57,10 @@ class Model(NamedTuple):
         proportions, covariates = samples.raised(self.power)
         linear = proportions @ self.coef[nodes] + covariates @ self.covariate_coef.to_numpy() + self.intercept
         return expit(linear) if self.is_logistic else linear
+
+
+def _is_under(tree: Tree, nodes: Integers, clades: Integers) -> np.ndarray:
+    """Tell for each node whether it is in its clade. Every node comes before its parent."""
+    while (below := nodes < clades).any():
+        nodes = np.where(below, tree.parents[nodes], nodes)
+    return nodes == clades

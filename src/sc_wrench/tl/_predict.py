@@ -27,7 +27,8 @@ def predict(
 
     Parts are matched by name, in any order. One that the new samples lack counts as zero. One that the model never
     saw takes the coefficient of the smallest clade that the model knows it to be in, and a warning gives the share of
-    such reads. Samples that are empty or lack a covariate get NaN, with a warning.
+    such reads. If most names have another lineage than in the model, all parts are placed by clade. Samples that are
+    empty or lack a covariate get NaN, with a warning.
 
     Parameters
     ----------
@@ -40,7 +41,7 @@ def predict(
     layer
         Where the new counts or proportions are, as in :func:`~sc_wrench.tl.relative_shift`.
     key_added
-        The prefix of the new columns. By default `key`.
+        The prefix of the new columns. By default `key`, which samples with out-of-fold predictions cannot take.
     copy
         Return a changed copy, and leave `adata` as it is.
 
@@ -70,6 +71,10 @@ def predict(
     key_added = key if key_added is None else key_added
     result = stored.read(fitted, key)
     stored.check_key(adata, key_added)
+    if key_added in adata.uns and not copy and f"{key_added}_unmatched" not in adata.obs.columns:
+        raise ValueError(
+            f"This would replace the out-of-fold predictions in `obs['{key_added}_prediction']`. Pass a `key_added`."
+        )
     model, has_ranks = result.model, all(rank in adata.var.columns for rank in result.ranks)
     nodes, is_matched = model.place(adata.var_names, rank_table(adata, result.ranks if has_ranks else []))
     covariates = record.texts(result.entry["params"].get("covariates", ()))
@@ -84,10 +89,6 @@ def predict(
         )
     if not result.beats_baseline:
         warn("This model did not clearly beat its baseline out of fold, so its predictions say little about the parts.")
-    if key_added in adata.uns and not copy and f"{key_added}_unmatched" not in adata.obs.columns:
-        warn(
-            f"Replacing the out-of-fold predictions in `obs['{key_added}_prediction']`. A `key_added` would keep them."
-        )
 
     adata = adata.to_memory(copy=True) if copy else adata
     stored.store_prediction(adata, key_added, rows, model.predict(samples, nodes), unmatched)
