@@ -10,7 +10,7 @@ import pandas as pd
 
 from .._anndata.safety import stored_factors
 from .._anndata.source import check_anndata, recorded_counts
-from .._labels import in_memory
+from .._labels import column, in_memory
 from .._report import counted, some, warn
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def deseq_dataset(
     True
     """
     _check(adata, options)
-    stored = stored_factors(adata, key)
+    stored, design = stored_factors(adata, key), _read_design(adata, design)
     counts = recorded_counts(adata, layer, key, mask_var=np.ones(adata.n_vars, bool))
     stored.verify(counts)
     # An empty sample's factor of 1 is a placeholder: its zeros would pass for measurements at a typical depth.
@@ -80,14 +80,13 @@ def deseq_dataset(
     for name in obs.select_dtypes("category"):
         obs[name] = obs[name].cat.remove_unused_categories()
     obs["size_factors"] = stored.size[kept]
-    if isinstance(design, pd.DataFrame):
-        design = design.loc[obs.index].copy()
 
     try:
         from ._fixed_factors import FixedFactorsDataSet
     except ModuleNotFoundError as error:
         error.add_note("Install PyDESeq2 with `pip install pydeseq2`.")
         raise
+    design = design[kept].copy() if isinstance(design, pd.DataFrame) else design
     # Built from `adata=`, a data set shares that object's parts, and cannot be pickled or copied.
     table = pd.DataFrame(dense, obs.index, adata.var_names, copy=False)
     dataset = FixedFactorsDataSet(counts=table, metadata=obs, design=design, **options)
@@ -114,6 +113,21 @@ def _check(adata: AnnData, options: dict[str, Any]) -> None:
                 f"PyDESeq2 needs unique names, but `adata.{axis}_names` repeats "
                 f"{some(names[names.duplicated()].unique())}. Call `adata.{axis}_names_make_unique()`."
             )
+
+
+def _read_design(adata: AnnData, design: str | pd.DataFrame) -> str | pd.DataFrame:
+    """Check a formula's columns, or put a matrix in the order of the samples."""
+    if not isinstance(design, pd.DataFrame):
+        from .._anndata import formula  # formulaic is slow to import
+
+        for name in formula.variables(formula.parse(design), adata.obs.columns):
+            column(adata.obs, name)
+        return design
+    if design.index.equals(pd.RangeIndex(adata.n_obs)):
+        return design.set_axis(adata.obs_names)
+    if len(lacking := adata.obs_names.difference(design.index)):
+        raise ValueError(f"`design` has no row for {some(lacking)}. Index it by `adata.obs_names`.")
+    return design.loc[adata.obs_names]
 
 
 def _whole_counts(block: Block, n_genes: int) -> np.ndarray:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
+import sys
 from typing import TYPE_CHECKING, TypeVar
 
 import matplotlib.pyplot as plt
 import numpy as np
-import scanpy as sc
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -48,7 +48,9 @@ def wrapped_panels(ax: Sequence[Axes] | None, n_items: int, size: tuple[float, f
 
 def finish(drawn: T, show: bool | None) -> T | None:
     """Show the figure, or return its axes, as scanpy does."""
-    if sc.settings.autoshow if show is None else show:
+    if show is None:  # importing scanpy only to read its default would take longer than drawing
+        show = "scanpy" not in sys.modules or sys.modules["scanpy"].settings.autoshow
+    if show:
         plt.show()
         return None
     return drawn

@@ -34,6 +34,7 @@ from ._samples import (
     TreeLike,
     check_power,
     covariate_positions,
+    plain_table,
     read_outcome,
     read_samples,
     read_tree,
@@ -57,7 +58,7 @@ class _RelativeShiftBase(RegressorMixin, BaseEstimator):
     max_iter: int
 
     def _read(self, X: Matrix, y: ArrayLike) -> Task:
-        table = validate_data(self, X, **_TABLE)
+        table = validate_data(self, plain_table(X), **_TABLE)
         names = getattr(self, "feature_names_in_", None)
         self._covariate_positions = covariate_positions(self.covariates, names, table.shape[1])
         samples = read_samples(table, self._covariate_positions)
@@ -84,7 +85,7 @@ class _RelativeShiftBase(RegressorMixin, BaseEstimator):
 
     def _linear_prediction(self, X: Matrix) -> Floats:
         check_is_fitted(self, "coef_")
-        samples = read_samples(validate_data(self, X, reset=False, **_TABLE), self._covariate_positions)
+        samples = read_samples(validate_data(self, plain_table(X), reset=False, **_TABLE), self._covariate_positions)
         proportions, covariates = samples.raised(self.power_)
         return proportions @ self.coef_ + covariates @ self.covariate_coef_ + self.intercept_
 

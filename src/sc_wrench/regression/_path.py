@@ -16,6 +16,7 @@ from ._samples import (
     TreeLike,
     check_power,
     covariate_positions,
+    plain_table,
     read_outcome,
     read_samples,
     read_tree,
@@ -71,7 +72,7 @@ def relative_shift_path(
     array([1., 1., 3., 3.])
     """
     names = getattr(X, "columns", None)
-    table = X if sparse.issparse(X) else np.asarray(X)
+    table = X if sparse.issparse(X) else np.asarray(plain_table(X))
     if table.ndim != 2 or not table.shape[0]:
         raise ValueError(f"X must be a table of samples × parts, but has shape {table.shape}.")
     positions = covariate_positions(covariates, names, table.shape[1])

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dpstrf
-from sklearn.exceptions import ConvergenceWarning
 
 from .._blas import one_blas_thread
 from .._jit import kernel
@@ -70,6 +69,8 @@ def merged_groups(coef: Floats) -> Integers:
 def warn_unless_converged(converged: NDArray[np.bool_]) -> None:
     """Tell the caller of a public function about fits that stopped short."""
     if not converged.all():
+        from sklearn.exceptions import ConvergenceWarning  # slow to import, and a path needs no more of it
+
         warn(
             f"{np.sum(~converged)} of {converged.size} fits did not converge: the duality gap is above `tol` times the "
             "objective. Raise `max_iter`, `tol` or the smallest alpha.",
