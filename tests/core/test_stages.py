@@ -20,6 +20,7 @@ from sc_wrench._estimators.robust._model import fit_model
 from sc_wrench._estimators.robust._offsets import Comparison, group_offsets
 from sc_wrench._estimators.robust._pools import Pools
 from sc_wrench._estimators.robust._sample import cell_weights, read_sample
+from sc_wrench._estimators.robust._shares import Shares
 from sc_wrench._estimators.robust._shift import SHIFTS, WIDTHS, find_shifts
 from sc_wrench._estimators.robust._steady import steady_depth
 from sc_wrench._labels import Groups
@@ -46,6 +47,30 @@ def table_of(cells):
     """Shares of the depth, the depth, and the cells' weights."""
     depth = dense(cells.X).sum(axis=1, dtype=float)
     return (dense(cells.X) / depth[:, None]).astype(np.float32), depth, cell_weights(depth) / cell_weights(depth).sum()
+
+
+def sparse(table):
+    shares, size, _ = table
+    block = Counts(shares * size[:, None], allow_fractional=True).load().block(np.arange(len(size)))
+    return Shares.of(block, np.ones(shares.shape[1], bool), np.ones(shares.shape[1], np.float32), size)
+
+
+def axes_of(table):
+    return find_axes(sparse(table), table[2])
+
+
+@pytest.mark.parametrize("n_columns", [1, 32, 70])
+def test_sparse_shares_multiply_as_dense_ones(cells, block, n_columns):
+    rng = np.random.default_rng(0)
+    genes, caps, size = rng.random(N_GENES) < 0.6, rng.random(N_GENES, np.float32) / 500, 1 + rng.random(N_CELLS)
+    table = np.minimum(dense(cells.X), caps * block.depth[:, None] + 3)[:, genes] / size[:, None]
+    shares, codes = Shares.of(block, genes, caps, size), rng.integers(4, size=N_CELLS)
+    by_gene, by_cell = rng.random((genes.sum(), n_columns)), rng.random((N_CELLS, n_columns))
+    weight = by_cell[:, 0]
+    np.testing.assert_allclose(shares.project(by_gene), table @ by_gene, rtol=1e-5)
+    np.testing.assert_allclose(shares.pool(by_cell), by_cell.T @ table, rtol=1e-5)
+    np.testing.assert_allclose(shares.pool_groups(codes, weight), np.eye(4)[codes].T * weight @ table, rtol=1e-5)
+    np.testing.assert_allclose(shares.moments(weight), [weight @ table, weight @ table**2], rtol=1e-5)
 
 
 def test_cell_weights():
@@ -82,7 +107,7 @@ def test_axes_are_the_weighted_principal_components(table):
     sampling = mean * (weight @ (1 / size))
     spread = np.sqrt(np.maximum(weight @ (shares - mean) ** 2, sampling) + sampling)
     left, values, _ = np.linalg.svd((shares - mean) / spread * np.sqrt(weight)[:, None], full_matrices=False)
-    axes = find_axes(*table)
+    axes = axes_of(table)
     np.testing.assert_allclose(axes.strength[:2], values[:2] ** 2, rtol=1e-3)
     np.testing.assert_allclose(abs(axes.scores[:, :2]), abs(left[:, :2]) / np.sqrt(weight)[:, None], atol=0.01)
     np.testing.assert_allclose((shares - mean) @ axes.projection, axes.scores, atol=1e-3)
@@ -91,7 +116,7 @@ def test_axes_are_the_weighted_principal_components(table):
 
 
 def test_kinds_give_the_posterior_of_a_normal_mixture(cells, table):
-    axes, size = find_axes(*table), table[1]
+    axes, size = axes_of(table), table[1]
     kinds = find_kinds(axes, *table[1:])
     membership, expected = kinds.place(axes.scores, size)
     assert len(set(zip(membership.argmax(axis=1), cells.obs["group"], strict=True))) == len(kinds.centres) == 3
@@ -128,9 +153,11 @@ def test_majority_spread_solves_its_equation():
 def test_the_centre_follows_the_genes_that_did_not_change():
     cells = sw.datasets.simulate(N_CELLS, 2000, depth=10_000)
     table = table_of(cells)
-    axes, truth = find_axes(*table), cells.obs["true_size_factor"].to_numpy() / table[1]
+    axes, truth = axes_of(table), cells.obs["true_size_factor"].to_numpy() / table[1]
     expected = (table[2] * truth / (table[2] @ truth)) @ axes.scores
-    np.testing.assert_allclose(find_centre(axes, *table).slopes[:2], expected[:2], atol=0.2 * abs(expected).max())
+    np.testing.assert_allclose(
+        find_centre(axes, sparse(table), table[2]).slopes[:2], expected[:2], atol=0.2 * abs(expected).max()
+    )
 
 
 def pools_with(shifts, n_genes=600, seed=0):
@@ -167,7 +194,7 @@ def test_the_shift_is_the_posterior_mean_without_binning():
 
 
 def test_offsets_are_the_least_squares_fit_to_all_pairs(table):
-    true, axes = np.array([0.2, -0.3, 0.1, 0.0]) + np.array([0, 0, -0.5, 0.5]), find_axes(*table)
+    true, axes = np.array([0.2, -0.3, 0.1, 0.0]) + np.array([0, 0, -0.5, 0.5]), axes_of(table)
     pools, (first, second) = pools_with(true, N_GENES), np.triu_indices(4, 1)
     shifts = find_shifts(pools, first, second, axes.dispersion)
     rows = np.vstack([(np.eye(4)[first] - np.eye(4)[second]) / np.sqrt(shifts.variance)[:, None], np.eye(4) / 0.4])

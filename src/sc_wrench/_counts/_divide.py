@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,7 +16,13 @@ from ._storage import is_lazy
 ENTRIES_PER_TASK = 2**22
 ENTRIES_PER_PAGE = 512
 
-Room = tuple[np.ndarray, np.ndarray]
+
+class Room(NamedTuple):
+    """A sparse result but for its values: the copied indices, and whether they increase within every line."""
+
+    indices: np.ndarray
+    data: np.ndarray
+    increasing: bool
 
 
 def result_dtype(dtype: np.dtype) -> np.dtype:
@@ -25,12 +31,8 @@ def result_dtype(dtype: np.dtype) -> np.dtype:
 
 
 def make_room(matrix: Any) -> Room | None:
-    """Allocate a sparse result's arrays and touch their pages, which can take longer than filling them."""
-    if not (sp.issparse(matrix) and matrix.format in ("csr", "csc")):
-        return None
-    indices, data = _blank(matrix)
-    indices[::ENTRIES_PER_PAGE] = data[::ENTRIES_PER_PAGE] = 0
-    return indices, data
+    """Do on one thread what needs no divisors, which is over half of the work."""
+    return _room(matrix, 1) if sp.issparse(matrix) and matrix.format in ("csr", "csc") else None
 
 
 def divide_rows(matrix: Any, divisors: np.ndarray, *, room: Room | None = None, n_jobs: int | None = None) -> Any:
@@ -62,31 +64,45 @@ def _divide_chunk(chunk: Any, column: np.ndarray) -> Any:
     return divide_rows(chunk, column[:, 0], n_jobs=1)
 
 
-def _blank(matrix: Any) -> Room:
-    return np.empty(matrix.nnz, matrix.indices.dtype), np.empty(matrix.nnz, result_dtype(matrix.dtype))
+def _runs(matrix: Any) -> list[tuple[slice, slice, np.ndarray]]:
+    """Cut the lines into tasks: the lines of each, their entries, and the lines' edges among those."""
+    indptr = matrix.indptr.astype(np.int64)
+    return [
+        (slice(start, stop), slice(indptr[start], indptr[stop]), indptr[start : stop + 1] - indptr[start])
+        for start, stop in pairwise(run_edges(indptr[:-1], ENTRIES_PER_TASK))
+    ]
+
+
+def _room(matrix: Any, n_jobs: int | None) -> Room:
+    indices, data = np.empty(matrix.nnz, matrix.indices.dtype), np.empty(matrix.nnz, result_dtype(matrix.dtype))
+
+    def fill(run: tuple[slice, slice, np.ndarray]) -> bool:
+        _, entries, edges = run
+        data[entries][::ENTRIES_PER_PAGE] = 0  # touching a page can take longer than filling it
+        return _copy_indices(edges, matrix.indices[entries], indices[entries])
+
+    increasing = list(in_threads(fill, _runs(matrix), n_jobs))
+    return Room(indices, data, all(increasing))
 
 
 def _divide_sparse(matrix: Any, scales: np.ndarray, room: Room | None, n_jobs: int | None) -> Any:
-    indptr = matrix.indptr.astype(np.int64)
-    indices, data = room or _blank(matrix)
+    indices, data, increasing = room or _room(matrix, n_jobs)
 
-    def divide(lines: tuple[int, int]) -> bool:
-        start, stop = lines
-        entries = slice(indptr[start], indptr[stop])
-        edges, values = indptr[start : stop + 1] - indptr[start], as_float(matrix.data[entries])
+    def divide(run: tuple[slice, slice, np.ndarray]) -> None:
+        lines, entries, edges = run
+        values = as_float(matrix.data[entries])
         if matrix.format == "csr":
-            _scale_lines(edges, values, scales[start:stop], data[entries])
+            _scale_lines(edges, values, scales[lines], data[entries])
         else:
             _scale_entries(matrix.indices[entries], values, scales, data[entries])
-        return _copy_indices(edges, matrix.indices[entries], indices[entries])
 
-    increasing = list(in_threads(divide, list(pairwise(run_edges(indptr[:-1], ENTRIES_PER_TASK))), n_jobs))
+    list(in_threads(divide, _runs(matrix), n_jobs))
     # The constructor would scan, and perhaps convert, the index arrays.
     kind = getattr(sp, f"{matrix.format}_{'array' if isinstance(matrix, sp.sparray) else 'matrix'}")
     result = kind(matrix.shape, dtype=data.dtype)
     result.indptr, result.indices, result.data = matrix.indptr.copy(), indices, data
-    result.has_sorted_indices = result.has_canonical_format = all(increasing)
-    if not all(increasing) and _repeats_an_index(indptr, indices, max(matrix.shape)):
+    result.has_sorted_indices = result.has_canonical_format = increasing
+    if not increasing and _repeats_an_index(matrix.indptr, indices, max(matrix.shape)):
         result.sum_duplicates()  # log1p of two halves is not log1p of the whole
     return result
 

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ._constants import ABOVE_NOISE
+from ._lanes import LANES
 from ._steady import moderated
-from ._sums import LANES
+
+if TYPE_CHECKING:
+    from ._shares import Shares
 
 N_AXES = LANES - 1
 SPARE_AXES, POWER_STEPS = 9, 3
@@ -26,20 +29,20 @@ class Axes(NamedTuple):
     dispersion: np.ndarray  # of each gene, beyond the axes and sampling
 
 
-def find_axes(shares: np.ndarray, size: np.ndarray, cell_weight: np.ndarray) -> Axes:
-    """Take the weighted principal components of cells × genes `shares`, each gene scaled by its spread (3)."""
-    weight = cell_weight.astype(np.float32)
-    mean = (weight @ shares).astype(np.float64) + 1e-30
-    variance = np.maximum(np.einsum("j,ji,ji->i", weight, shares, shares) - mean**2, 0)
-    sampling = mean * (cell_weight @ (1 / size))
+def find_axes(shares: Shares, cell_weight: np.ndarray) -> Axes:
+    """Take the weighted principal components of the shares, each gene scaled by its spread (3)."""
+    mean, squares = shares.moments(cell_weight)
+    mean += 1e-30
+    variance = np.maximum(squares - mean**2, 0)
+    sampling = mean * (cell_weight @ (1 / shares.size))
     precision = 1 / (np.maximum(variance, sampling) + sampling + 1e-6 * mean**2)
 
     def covariances(scores: np.ndarray) -> np.ndarray:
         weighted = scores * cell_weight[:, None]
-        return (weighted.astype(np.float32).T @ shares).T - np.outer(mean, weighted.sum(axis=0))
+        return shares.pool(weighted).T - np.outer(mean, weighted.sum(axis=0))
 
     def project(directions: np.ndarray) -> np.ndarray:
-        return shares @ directions.astype(np.float32) - mean @ directions
+        return shares.project(directions) - mean @ directions
 
     # Subspace iteration, from a start that is as good as random, yet follows the genes when they are reordered.
     root = np.sqrt(precision)[:, None]

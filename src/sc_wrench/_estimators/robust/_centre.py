@@ -11,6 +11,7 @@ from ._pools import Pools, sides
 
 if TYPE_CHECKING:
     from ._axes import Axes
+    from ._shares import Shares
 
 STEPS = 12
 
@@ -22,14 +23,14 @@ class Centre(NamedTuple):
     doubt: np.ndarray
 
 
-def find_centre(axes: Axes, shares: np.ndarray, size: np.ndarray, cell_weight: np.ndarray) -> Centre:
+def find_centre(axes: Axes, shares: Shares, cell_weight: np.ndarray) -> Centre:
     """Find the densest spot among the genes' changes, and move toward it as far as it can be trusted."""
     if not len(axes.strength):
         return Centre(np.zeros(0), np.zeros((0, 0)))
     above, below = np.arange(2 * len(axes.strength)).reshape(2, -1)
     weights = sides(axes.scores, cell_weight)
     span = np.einsum("jk,jk->k", weights[:, above] - weights[:, below], axes.scores)
-    pools = Pools.of(weights, shares, size)
+    pools = Pools.of(weights, shares)
     changes = pools.log_ratios(above, below).T / span
     metric = axes.reality * np.sqrt(axes.strength)
     metric /= metric.max()

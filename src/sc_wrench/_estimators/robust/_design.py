@@ -13,8 +13,8 @@ from ._constants import LEFT_OVER
 from ._offsets import Comparison, group_offsets
 from ._pools import Pools, sides
 from ._sample import cell_weights
+from ._shares import Shares
 from ._shift import find_shifts
-from ._sums import share_table
 
 if TYPE_CHECKING:
     from ..._labels import Groups
@@ -31,7 +31,7 @@ def compare_groups(fit: Fit, sample: Sample, size: np.ndarray, placed: Placed, g
     # Two mixtures of the same kinds of cells differ by the genes of each kind, which would pass for unchanged ones.
     enrichment = means @ placed.membership / fit.model.kinds.frequencies
     weight /= np.einsum("jk,jk->j", placed.membership, np.minimum(enrichment, 2)[codes]) + LEFT_OVER
-    pools = _pool(fit, sample, size, codes, weight / np.bincount(codes, weight)[codes])
+    pools = Pools.of_groups(codes, weight, _shares(fit, sample, size))
     place = np.full(len(groups), -1)
     place[present] = np.arange(len(present))
     return group_offsets(pools, means @ placed.scores, fit.axes).take(place)
@@ -56,9 +56,7 @@ def compare_along(
     weight = cell_weights(sample.block.depth) * (np.arange(len(sample.cells)) < sample.n_common)
     weights = sides(directions[sample.cells], weight / weight.sum())
     above, below = np.arange(weights.shape[1]).reshape(2, -1)
-    one_pool = np.zeros(len(weight), np.int64)
-    parts = [_pool(fit, sample, size, one_pool, np.ascontiguousarray(side)) for side in weights.T]
-    shifts = find_shifts(Pools(*map(np.concatenate, zip(*parts, strict=True))), above, below, fit.axes.dispersion)
+    shifts = find_shifts(Pools.of(weights, _shares(fit, sample, size)), above, below, fit.axes.dispersion)
     per_shift = np.linalg.pinv((weights[:, above] - weights[:, below]).T @ values[sample.cells])
     return per_shift @ shifts.mean, np.square(per_shift) @ shifts.variance
 
@@ -71,7 +69,5 @@ def link_groups(comparison: Comparison) -> np.ndarray:
     return np.where(counted & (sets != np.bincount(sets, counted).argmax()), sets + 1, 0)
 
 
-def _pool(fit: Fit, sample: Sample, size: np.ndarray, codes: np.ndarray, weight: np.ndarray) -> Pools:
-    scale = weight / size[sample.cells]
-    shares = share_table(sample.block, fit.genes, fit.model.caps, codes, scale)
-    return Pools(shares, np.bincount(codes, weight * scale) + 1e-30, np.bincount(codes, weight**2))
+def _shares(fit: Fit, sample: Sample, size: np.ndarray) -> Shares:
+    return Shares.of(sample.block, fit.genes, fit.model.caps, size[sample.cells])

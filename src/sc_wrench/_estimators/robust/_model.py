@@ -12,11 +12,13 @@ from ._axes import Axes, find_axes
 from ._centre import find_centre
 from ._constants import CAP, N_GENES, SAMPLE_CELLS, WELL_COUNTED
 from ._kinds import Kinds, find_kinds
+from ._lanes import blank
 from ._offsets import Comparison, group_offsets
 from ._pools import Pools
 from ._sample import cell_weights
+from ._shares import Shares
 from ._steady import abundant, steady_depth
-from ._sums import blank_weights, share_table, weighted_sums
+from ._sums import weighted_sums
 
 if TYPE_CHECKING:
     from ..._counts import Block
@@ -80,16 +82,16 @@ def fit_model(block: Block, n_genes: int) -> Fit:
     well_counted = int(np.count_nonzero(steady.shares * (weight @ steady.size) > WELL_COUNTED))
     genes = abundant(steady.shares, max(N_GENES, min(well_counted, N_GENES * SAMPLE_CELLS // len(weight))))
     size = steady.size
-    shares = share_table(block, genes, caps, np.arange(len(size)), 1 / size)
+    shares = Shares.of(block, genes, caps, size)
 
-    axes = find_axes(shares, size, weight)
+    axes = find_axes(shares, weight)
     kinds = find_kinds(axes, size, weight)
-    centre = find_centre(axes, shares, size, weight)
-    weights = blank_weights(n_genes)
+    centre = find_centre(axes, shares, weight)
+    weights = blank(n_genes)
     weights[:, 0], weights[genes, 1 : 1 + len(axes.strength)] = steady.weights, axes.projection
     model = Model(weights, caps, axes.mean @ axes.projection, kinds, centre.slopes, np.zeros(len(kinds.centres)))
 
     membership, scores = kinds.place(axes.scores, size)
-    pools = Pools.of(membership * weight[:, None], shares, size, model.correction(membership, scores))
+    pools = Pools.of(membership * weight[:, None], shares._replace(size=size * model.correction(membership, scores)))
     offsets = group_offsets(pools, kinds.centres, axes)
     return Fit(replace(model, offsets=offsets.offset), axes, genes, centre.doubt, offsets)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from ._shares import Shares
 
 
 class Pools(NamedTuple):
@@ -15,11 +18,17 @@ class Pools(NamedTuple):
     per_cell: np.ndarray
 
     @classmethod
-    def of(cls, weights: np.ndarray, shares: np.ndarray, size: np.ndarray, correction: np.ndarray | int = 1) -> Pools:
-        """Pool by cells × pools `weights`. The `shares` are of `size`, which is to be multiplied by `correction`."""
+    def of(cls, weights: np.ndarray, shares: Shares) -> Pools:
+        """Pool by cells × pools `weights`."""
         weights = weights / (weights.sum(axis=0) + 1e-300)
-        pooled = (weights.T / correction).astype(np.float32) @ shares
-        return cls(pooled, 1 / (size * correction) @ weights**2 + 1e-30, np.square(weights).sum(axis=0))
+        return cls(shares.pool(weights), 1 / shares.size @ weights**2 + 1e-30, np.square(weights).sum(axis=0))
+
+    @classmethod
+    def of_groups(cls, codes: np.ndarray, weight: np.ndarray, shares: Shares) -> Pools:
+        """Pool each cell into its own group."""
+        weight = weight / np.bincount(codes, weight)[codes]
+        per_read, per_cell = np.bincount(codes, weight**2 / shares.size) + 1e-30, np.bincount(codes, weight**2)
+        return cls(shares.pool_groups(codes, weight), per_read, per_cell)
 
     def log_ratios(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Return pairs × genes (5)."""

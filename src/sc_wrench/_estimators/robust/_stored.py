@@ -15,9 +15,9 @@ from ..._blas import one_blas_thread
 from ..._geometric import geometric_mean
 from .._estimate import Estimate
 from ._kinds import Kinds
+from ._lanes import blank
 from ._model import Model
 from ._sample import cell_weights
-from ._sums import blank_weights
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -93,7 +93,7 @@ class StoredModel(NamedTuple):
         expected[:, 0] = 1 - expected[:, 1:] @ self.origin
         expected *= self.shares[:, None]
         expected[genes] = 0
-        completed = blank_weights(len(genes))
+        completed = blank(len(genes))
         completed[:, :n_sums] = weights[genes] @ np.linalg.inv(np.eye(n_sums) - expected.T @ weights)
         caps = (self.caps[genes] * (self.shares.sum() / self.shares[genes].sum())).astype(np.float32)
         kinds = Kinds(self.kind_centres, self.kind_frequencies, *self.kind_variances)
