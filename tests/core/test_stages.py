@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from helpers import dense
 from scipy import optimize, stats
 
 import sc_wrench as sw
 from sc_wrench._counts import Counts
-from sc_wrench._estimators.robust import _constants
+from sc_wrench._estimators.robust import _constants, _sums
 from sc_wrench._estimators.robust._axes import find_axes
 from sc_wrench._estimators.robust._centre import densest, find_centre, majority_spread
 from sc_wrench._estimators.robust._design import contrasts
@@ -52,7 +53,7 @@ def table_of(cells):
 def sparse(table):
     shares, size, _ = table
     block = Counts(shares * size[:, None], allow_fractional=True).load().block(np.arange(len(size)))
-    return Shares.of(block, np.ones(shares.shape[1], bool), np.ones(shares.shape[1], np.float32), size)
+    return Shares.of(block, np.ones(shares.shape[1], bool), np.ones(shares.shape[1], np.float32), size, 1)
 
 
 def axes_of(table):
@@ -60,11 +61,12 @@ def axes_of(table):
 
 
 @pytest.mark.parametrize("n_columns", [1, 32, 70])
-def test_sparse_shares_multiply_as_dense_ones(cells, block, n_columns):
+def test_sparse_shares_multiply_as_dense_ones(cells, block, n_columns, monkeypatch):
+    monkeypatch.setattr(_sums, "ENTRIES_PER_RUN", 10_000)
     rng = np.random.default_rng(0)
     genes, caps, size = rng.random(N_GENES) < 0.6, rng.random(N_GENES, np.float32) / 500, 1 + rng.random(N_CELLS)
     table = np.minimum(dense(cells.X), caps * block.depth[:, None] + 3)[:, genes] / size[:, None]
-    shares, codes = Shares.of(block, genes, caps, size), rng.integers(4, size=N_CELLS)
+    shares, codes = Shares.of(block, genes, caps, size, 2), rng.integers(4, size=N_CELLS)
     by_gene, by_cell = rng.random((genes.sum(), n_columns)), rng.random((N_CELLS, n_columns))
     weight = by_cell[:, 0]
     np.testing.assert_allclose(shares.project(by_gene), table @ by_gene, rtol=1e-5)
@@ -87,6 +89,13 @@ def test_the_sample_holds_every_group_and_its_common_part_ignores_them():
     np.testing.assert_array_equal(labelled.cells[: labelled.n_common], plain.cells)
     assert len(plain.cells) == _constants.SAMPLE_CELLS
     assert np.bincount(groups.codes[labelled.cells])[:5].tolist() == [30] * 5
+
+
+def test_the_sample_spares_most_chunks_of_an_atlas_yet_covers_it_evenly():
+    counts = Counts(sp.csr_array(np.ones((1_000_000, 1), np.float32)))
+    cells = read_sample(counts, None, np.random.default_rng(0)).cells
+    assert len(np.unique(cells // 1000)) < 300
+    np.testing.assert_allclose(np.bincount(cells // 100_000) / len(cells), 0.1, rtol=0.05)
 
 
 def test_steady_depth(cells, block, table):

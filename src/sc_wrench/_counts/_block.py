@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from .._jit import kernel
 
-LARGEST_EXACT_FLOAT32 = 2**24
+MAX_EXACT_FLOAT32 = 2**24
 
 
 class Block(NamedTuple):
@@ -91,7 +91,7 @@ def as_float(values: np.ndarray) -> np.ndarray:
     """Convert to one of the two types that kernels are compiled for, losing nothing."""
     if values.dtype in (np.float32, np.float64):
         return values
-    narrow = values.dtype.itemsize <= 2 or (values.dtype.kind != "f" and values.max(initial=0) <= LARGEST_EXACT_FLOAT32)
+    narrow = values.dtype.itemsize <= 2 or (values.dtype.kind != "f" and values.max(initial=0) <= MAX_EXACT_FLOAT32)
     return values.astype(np.float32 if narrow else np.float64)
 
 

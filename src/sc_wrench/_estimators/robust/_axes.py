@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ._constants import ABOVE_NOISE
 from ._lanes import LANES
+from ._shares import WIDTH, Shares
 from ._steady import moderated
 
-if TYPE_CHECKING:
-    from ._shares import Shares
-
 N_AXES = LANES - 1
-SPARE_AXES, POWER_STEPS = 9, 3
+POWER_STEPS = 3
 
 
 class Axes(NamedTuple):
@@ -45,8 +43,9 @@ def find_axes(shares: Shares, cell_weight: np.ndarray) -> Axes:
         return shares.project(directions) - mean @ directions
 
     # Subspace iteration, from a start that is as good as random, yet follows the genes when they are reordered.
+    # scikit-learn's `randomized_svd` does not, needs a dense table, and takes twice as long on blood cells.
     root = np.sqrt(precision)[:, None]
-    basis = np.cos(np.outer(100 * np.log(mean), np.arange(1, N_AXES + SPARE_AXES + 1)))
+    basis = np.cos(np.outer(100 * np.log(mean), np.arange(1, WIDTH + 1)))
     for _ in range(POWER_STEPS):
         basis = np.linalg.qr(root * covariances(project(root * basis)))[0]
     scores = project(root * basis)

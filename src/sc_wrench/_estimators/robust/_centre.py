@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ._axes import Axes
     from ._shares import Shares
 
-STEPS = 12
+REWEIGHTINGS = 12
 
 
 class Centre(NamedTuple):
@@ -60,7 +60,7 @@ def densest(points: np.ndarray, prior: np.ndarray, noise: np.ndarray) -> np.ndar
     """Weigh genes by their nearness to their own weighted mean, and more if noise explains the distance (6)."""
     reach, floor = SPIKE
     weight = prior
-    for _ in range(STEPS):
+    for _ in range(REWEIGHTINGS):
         distance = np.square(points - weight @ points).sum(axis=1)
         weight = prior / (distance + RESOLUTION) * (floor + 1 / (1 + (distance / (reach * noise)) ** 4))
         weight /= weight.sum()
@@ -70,6 +70,6 @@ def densest(points: np.ndarray, prior: np.ndarray, noise: np.ndarray) -> np.ndar
 def majority_spread(squares: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Return a smooth two-fifths quantile of each column: small only if many genes agree with the centre."""
     spread = weight @ squares
-    for _ in range(STEPS):
+    for _ in range(REWEIGHTINGS):
         spread *= np.square(weight @ (squares / (squares + spread + 1e-12)) / 0.6)
     return spread

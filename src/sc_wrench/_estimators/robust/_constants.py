@@ -1,6 +1,7 @@
 """Every number that was chosen rather than derived. docs/robust.md gives each its equation."""
 
 SAMPLE_CELLS = 16384
+STRETCHES = 256
 FEW_GENES = 600
 CELLS_PER_GROUP = 24
 FULL_READS = 1000
@@ -9,7 +10,7 @@ PRIOR_CELLS = 4
 CAP = 10, 3, 0.02
 N_GENES = 2000
 ABOVE_NOISE = 2.2
-LEAST_GAIN = 0.03
+MIN_GAIN = 0.03
 WELL_COUNTED = 128
 RESOLUTION = 0.005
 SPIKE = 3, 0.2

@@ -70,4 +70,4 @@ def link_groups(comparison: Comparison) -> np.ndarray:
 
 
 def _shares(fit: Fit, sample: Sample, size: np.ndarray) -> Shares:
-    return Shares.of(sample.block, fit.genes, fit.model.caps, size[sample.cells])
+    return Shares.of(sample.block, fit.genes, fit.model.caps, size[sample.cells], n_jobs=1)

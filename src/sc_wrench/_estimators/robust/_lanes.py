@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 LANES = 16  # one cache line
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 
 
 class _Lanes(types.Type):
@@ -38,13 +39,13 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.gep(builder.bitcast(table.data, _VECTOR.as_pointer()), [arguments[1]])
 
 
-@intrinsic
+@_intrinsic
 def load(_: Any, table: Any, row: Any) -> Any:
     """Read a row of a table."""
     return _TYPE(table, types.uint64), lambda *call: call[1].load(_address(*call), align=4)
 
 
-@intrinsic
+@_intrinsic
 def store(_: Any, table: Any, row: Any, value: Any) -> Any:
     """Write a row of a table."""
 
@@ -54,7 +55,7 @@ def store(_: Any, table: Any, row: Any, value: Any) -> Any:
     return types.void(table, types.uint64, _TYPE), generate
 
 
-@intrinsic
+@_intrinsic
 def spread(_: Any, value: Any) -> Any:
     """Put one number into every lane."""
 
@@ -69,7 +70,7 @@ def _lane_by_lane(build: Callable[[Any, Any, Any], Any]) -> Any:
     def typed(_: Any, a: Any, b: Any) -> Any:
         return _TYPE(_TYPE, _TYPE), lambda context, builder, signature, arguments: build(builder, *arguments)
 
-    return intrinsic(typed)
+    return _intrinsic(typed)
 
 
 # Only a product may fuse with a sum: the order of the additions is the kernel's to choose.

@@ -23,7 +23,7 @@ from ._sums import weighted_sums
 if TYPE_CHECKING:
     from ..._counts import Block
 
-LEAST_CORRECTION = 0.25  # keeps the factor of a cell positive, however far it lies from the fitted ones
+MIN_CORRECTION = 0.25  # keeps the factor of a cell positive, however far it lies from the fitted ones
 
 
 class Placed(NamedTuple):
@@ -57,7 +57,7 @@ class Model:
 
     def correction(self, membership: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """Return what the steady depth is multiplied by."""
-        return np.maximum(1 + scores @ self.slopes, LEAST_CORRECTION) * np.exp(membership @ self.offsets)
+        return np.maximum(1 + scores @ self.slopes, MIN_CORRECTION) * np.exp(membership @ self.offsets)
 
 
 @dataclass(frozen=True)
@@ -72,17 +72,17 @@ class Fit:
 
 
 @one_blas_thread()
-def fit_model(block: Block, n_genes: int) -> Fit:
+def fit_model(block: Block, n_genes: int, n_jobs: int | None = None) -> Fit:
     """Learn the model from cells that all have counts."""
     weight = cell_weights(block.depth)
     weight /= weight.sum()
-    steady = steady_depth(block, n_genes, weight)
+    steady = steady_depth(block, n_genes, weight, n_jobs)
     caps = (CAP[0] * steady.shares * (weight @ (steady.size / block.depth))).astype(np.float32)
     # Picking the top few among genes that are all well counted would pick those that rose.
     well_counted = int(np.count_nonzero(steady.shares * (weight @ steady.size) > WELL_COUNTED))
     genes = abundant(steady.shares, max(N_GENES, min(well_counted, N_GENES * SAMPLE_CELLS // len(weight))))
     size = steady.size
-    shares = Shares.of(block, genes, caps, size)
+    shares = Shares.of(block, genes, caps, size, n_jobs)
 
     axes = find_axes(shares, weight)
     kinds = find_kinds(axes, size, weight)

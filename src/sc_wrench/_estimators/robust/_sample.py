@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ..._counts import detected_genes, filled_cells
-from ._constants import CELLS_PER_GROUP, FEW_GENES, FULL_READS, SAMPLE_CELLS
+from ._constants import CELLS_PER_GROUP, FEW_GENES, FULL_READS, SAMPLE_CELLS, STRETCHES
 
 if TYPE_CHECKING:
     from ..._counts import Block, Counts
     from ..._labels import Groups
+
+MIN_SAMPLE = SAMPLE_CELLS // 6
 
 
 class Sample(NamedTuple):
@@ -38,30 +40,27 @@ def cell_weights(depth: np.ndarray) -> np.ndarray:
 
 def read_sample(counts: Counts, groups: Groups | None, rng: np.random.Generator) -> Sample:
     """Draw cells by position alone, so that every storage gives the same. Mostly empty ones call for a second read."""
-    lottery = rng.random(counts.n_cells)
+    lottery = _tickets(counts.n_cells, rng)
     for_groups = np.zeros(counts.n_cells, bool)
-    for members in [] if groups is None else groups.members():
-        for_groups[members[_lowest(lottery[members], max(SAMPLE_CELLS // 6 // len(groups or ()), CELLS_PER_GROUP))]] = (
-            True
-        )
+    if groups is not None:
+        for members in groups.members():
+            for_groups[members[_lowest(lottery[members], max(MIN_SAMPLE // len(groups), CELLS_PER_GROUP))]] = True
 
     def load(n_cells: float) -> tuple[np.ndarray, Counts]:
         cells = np.flatnonzero(for_groups | _lowest(lottery, n_cells))
         return cells, counts.take(cells).load()
 
     cells, loaded = load(SAMPLE_CELLS)
-    pilot = loaded.take(_lowest(lottery[cells], SAMPLE_CELLS / 6))
-    detected = detected_genes(pilot)
-    weight = cell_weights(pilot.depth)
-    # Cells that detect few genes give faint axes, and cost little.
-    faintness = FEW_GENES * weight.sum() / max(weight @ detected, 1e-300)
-    needed = SAMPLE_CELLS * np.clip(faintness**2, 1 / 6, 1)
-    n_drawn = needed * max(len(weight) / 3 / max(weight.sum(), 1), 1)
-    if min(n_drawn, counts.n_cells) > SAMPLE_CELLS:
-        cells, loaded = load(n_drawn)
-    common = _lowest(lottery[cells], n_drawn)
+    common = _lowest(lottery[cells], MIN_SAMPLE)
     wanted = np.flatnonzero(common | for_groups[cells])
     drawn = loaded.take(wanted)
+    needed, n_drawn = _sample_size(detected_genes(drawn)[common[wanted]], drawn.depth[common[wanted]])
+    if min(n_drawn, counts.n_cells) > SAMPLE_CELLS:
+        cells, loaded = load(n_drawn)
+    if min(int(n_drawn), counts.n_cells) > MIN_SAMPLE:
+        common = _lowest(lottery[cells], n_drawn)
+        wanted = np.flatnonzero(common | for_groups[cells])
+        drawn = loaded.take(wanted)
     depth = drawn.read_depth()
     filled = wanted[filled_cells(drawn)]
     # If the cells with counts were all drawn for their labels, they must serve for the model too.
@@ -69,6 +68,25 @@ def read_sample(counts: Counts, groups: Groups | None, rng: np.random.Generator)
     common = _lowest(-weight / (lottery[cells[filled]] + 1e-300), needed) & (weight > 0)
     kept = np.concatenate([filled[common], filled[~common & for_groups[cells[filled]]]])
     return Sample(cells[kept], loaded.block(kept), int(common.sum()))
+
+
+def _tickets(n_cells: int, rng: np.random.Generator) -> np.ndarray:
+    """Give each cell a uniform number, such that the lowest make one run at a random place in each stretch of rows.
+
+    A store is read in chunks, and scattered cells would touch them all.
+    """
+    position = np.arange(n_cells) * (STRETCHES / n_cells)
+    tickets = position + rng.random(STRETCHES)[position.astype(np.int64)]
+    return tickets - np.floor(tickets)
+
+
+def _sample_size(detected: np.ndarray, depth: np.ndarray) -> tuple[float, float]:
+    """Tell from a first draw how many cells the fit needs, and how many must be drawn to find them."""
+    weight = cell_weights(depth)
+    # Cells that detect few genes give faint axes, and cost little.
+    faintness = FEW_GENES * weight.sum() / max(weight @ detected, 1e-300)
+    needed = np.clip(SAMPLE_CELLS * faintness**2, MIN_SAMPLE, SAMPLE_CELLS)
+    return needed, needed * max(len(weight) / 3 / max(weight.sum(), 1), 1)
 
 
 def _lowest(values: np.ndarray, number: float) -> np.ndarray:

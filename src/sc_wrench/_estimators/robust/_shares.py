@@ -5,7 +5,8 @@ On blood cells these products take under half the time of SciPy's, or of BLAS on
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from functools import reduce
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,10 @@ from ..._counts._block import frozen
 from ..._jit import kernel
 from . import _lanes as lanes
 from ._lanes import LANES
-from ._sums import FREE_COUNTS, moments
+from ._sums import FREE_COUNTS, in_runs, moments
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 WIDTH = 2 * LANES  # the dense columns that one sweep serves
 
@@ -25,27 +29,29 @@ class Shares(NamedTuple):
     capped: Block
     size: np.ndarray
     n_genes: int
+    n_jobs: int | None
 
     @classmethod
-    def of(cls, block: Block, genes: np.ndarray, caps: np.ndarray, size: np.ndarray) -> Shares:
+    def of(cls, block: Block, genes: np.ndarray, caps: np.ndarray, size: np.ndarray, n_jobs: int | None) -> Shares:
         """Keep the genes of a mask."""
         column = np.where(genes, np.cumsum(genes) - 1, -1).astype(np.int32)
         indptr, indices = np.zeros_like(block.indptr), np.empty(block.indptr[-1], np.uint32)
         data = np.empty(len(indices), np.float32)
         _select_capped(*block, column, caps, indptr, indices, data)
-        return cls(Block(*frozen(indptr, indices[: indptr[-1]], data[: indptr[-1]], block.depth)), size, genes.sum())
+        capped = Block(*frozen(indptr, indices[: indptr[-1]], data[: indptr[-1]], block.depth))
+        return cls(capped, size, genes.sum(), n_jobs)
 
     def moments(self, weight: np.ndarray) -> np.ndarray:
         """Return each gene's weighted sums of shares and of their squares."""
-        return moments(self.capped, self.n_genes, self.size, weight, less=0)
+        return moments(self.capped, self.n_genes, self.size, weight, self.n_jobs, less=0)
 
     def project(self, directions: np.ndarray) -> np.ndarray:
         """Return `shares @ directions`."""
-        return self._product(directions, len(self.size), transposed=False) / self.size[:, None]
+        return _by_panels(self._gather, directions) / self.size[:, None]
 
     def pool(self, weights: np.ndarray) -> np.ndarray:
         """Return `weights.T @ shares`."""
-        return np.ascontiguousarray(self._product(weights / self.size[:, None], self.n_genes, transposed=True).T)
+        return np.ascontiguousarray(_by_panels(self._scatter, weights / self.size[:, None]).T)
 
     def pool_groups(self, codes: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """Add each cell's weighted shares to its group's row."""
@@ -53,15 +59,28 @@ class Shares(NamedTuple):
         _add_rows(*self.capped[:3], codes, weight / self.size, total)
         return total
 
-    def _product(self, dense: np.ndarray, n_rows: int, *, transposed: bool) -> np.ndarray:
-        result = np.empty((n_rows, dense.shape[1]), np.float32)
-        for first in range(0, dense.shape[1], WIDTH):
-            part = dense[:, first : first + WIDTH]
-            given, total = lanes.blank(len(dense), WIDTH), lanes.blank(n_rows, WIDTH)
-            given[:, : part.shape[1]] = part
-            (_scatter if transposed else _gather)(*self.capped[:3], given, total)
-            result[:, first : first + WIDTH] = total[:, : part.shape[1]]
-        return result
+    def _gather(self, by_gene: np.ndarray) -> np.ndarray:
+        total = lanes.blank(len(self.size), WIDTH)
+        in_runs(lambda rows, edges: _gather(edges, *self.capped[1:3], by_gene, total[rows]), self.capped, self.n_jobs)
+        return total
+
+    def _scatter(self, by_cell: np.ndarray) -> np.ndarray:
+        def add(rows: slice, indptr: np.ndarray) -> np.ndarray:
+            total = lanes.blank(self.n_genes, WIDTH)
+            _scatter(indptr, self.capped.indices, self.capped.data, by_cell[rows], total)
+            return total
+
+        return reduce(np.add, in_runs(add, self.capped, self.n_jobs))
+
+
+def _by_panels(product: Callable[[np.ndarray], np.ndarray], dense: np.ndarray) -> np.ndarray:
+    """Multiply `WIDTH` columns at a time."""
+    results = []
+    for part in np.hsplit(dense, range(WIDTH, dense.shape[1], WIDTH)):
+        panel = lanes.blank(len(dense), WIDTH)
+        panel[:, : part.shape[1]] = part
+        results.append(product(panel)[:, : part.shape[1]])
+    return np.hstack(results)
 
 
 @kernel

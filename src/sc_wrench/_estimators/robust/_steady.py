@@ -23,15 +23,15 @@ class Steady(NamedTuple):
     size: np.ndarray
 
 
-def steady_depth(block: Block, n_genes: int, cell_weight: np.ndarray) -> Steady:
+def steady_depth(block: Block, n_genes: int, cell_weight: np.ndarray, n_jobs: int | None = None) -> Steady:
     """Alternate between weights and depths, since beside a gene that swings every other gene's share does (2)."""
     size = block.depth
     level = np.exp(cell_weight @ np.log(size))
     for _ in range(ROUNDS):
-        shares, squares = moments(block, n_genes, size, cell_weight)
+        shares, squares = moments(block, n_genes, size, cell_weight, n_jobs)
         dispersion = moderated(np.maximum(squares / (shares**2 + 1e-300) - 1, 0), shares, cell_weight)
         weights = 1 / (1 + MUTING * np.sqrt(level) * shares * dispersion)
-        size = weighted_total(block, weights)
+        size = weighted_total(block, weights, n_jobs)
         scale = level / np.exp(cell_weight @ np.log(size))
         weights, size = weights * scale, size * scale
     return Steady(weights, shares, size)

@@ -2,33 +2,55 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from functools import reduce
+from itertools import pairwise
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from ..._jit import kernel
+from ..._threads import in_threads, run_edges
 from . import _lanes as lanes
 from ._constants import CAP
 from ._lanes import LANES
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from ..._counts import Block
 
+T = TypeVar("T")
+
+ENTRIES_PER_RUN = 2**19
 _, FREE_COUNTS, FREE_SHARE = CAP
 
 # Factors for each cell reach the kernels as arrays: the compiler would move a division into the inner loop.
 
 
-def moments(block: Block, n_genes: int, size: np.ndarray, weight: np.ndarray, less: float = 1) -> np.ndarray:
+def in_runs(work: Callable[[slice, np.ndarray], T], block: Block, n_jobs: int | None) -> list[T]:
+    """Call `work(rows, their indptr)` on runs of rows that the data alone decide, so that threads change no sum."""
+    runs = pairwise(run_edges(block.indptr[:-1], ENTRIES_PER_RUN))
+    return list(in_threads(lambda run: work(slice(*run), block.indptr[run[0] : run[1] + 1]), list(runs), n_jobs))
+
+
+def moments(
+    block: Block, n_genes: int, size: np.ndarray, weight: np.ndarray, n_jobs: int | None, less: float = 1
+) -> np.ndarray:
     """Sum each gene's weighted y / s, and y (y - less) / s². Less 1, that leaves sampling noise out of the square."""
-    total = np.zeros(n_genes, complex)  # two sums in one addition
-    _add_moments(block.indptr, block.indices, block.data, weight / size, weight / size**2, float(less), total)
+    of_counts, of_squares = weight / size, weight / size**2
+
+    def add(rows: slice, indptr: np.ndarray) -> np.ndarray:
+        total = np.zeros(n_genes, complex)  # two sums in one addition
+        _add_moments(indptr, block.indices, block.data, of_counts[rows], of_squares[rows], float(less), total)
+        return total
+
+    total = reduce(np.add, in_runs(add, block, n_jobs))
     return np.array([total.real, total.imag])
 
 
-def weighted_total(block: Block, weights: np.ndarray) -> np.ndarray:
+def weighted_total(block: Block, weights: np.ndarray, n_jobs: int | None) -> np.ndarray:
     """Sum each cell's counts, with a weight for each gene."""
-    return _weighted_total(block.indptr, block.indices, block.data, weights)
+    return np.concatenate(in_runs(lambda _, edges: _weighted_total(edges, *block[1:3], weights), block, n_jobs))
 
 
 def weighted_sums(block: Block, weights: np.ndarray, caps: np.ndarray) -> np.ndarray:
