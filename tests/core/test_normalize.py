@@ -23,6 +23,15 @@ def test_the_stored_factors_fit_together(adata):
     assert "wrench_group" not in obs
 
 
+def test_a_groups_factor_is_the_geometric_mean_over_its_cells_with_counts(adata):
+    adata.X = dense(adata.X)
+    adata.X[:30] = 0
+    with pytest.warns(UserWarning, match="30 cells"):
+        sw.pp.size_factors(adata, "group")
+    logs = np.log(adata.obs["wrench_composition_factor"][30:]).groupby(adata.obs["group"], observed=True).mean()
+    np.testing.assert_allclose(adata.uns["wrench"]["groups"]["composition_factor"], np.exp(logs))
+
+
 def test_copy_and_key_added(adata):
     before = state(adata)
     result = sw.pp.normalize(adata, key_added="mine", copy=True)
@@ -151,7 +160,7 @@ def test_only_slow_runs_show_progress(monkeypatch, capsys, slow):
 
 def test_no_sequence_of_calls_loses_the_counts(adata):
     calls = [{}, {"layer": "counts"}, {"out_layer": "counts"}, {"layer": "counts", "out_layer": "N"}, {"layer": "N"}]
-    counts = dense(adata.X)
+    counts, normalized, ran = dense(adata.X), dense(adata.X) / factors(adata.X, method="total")[:, None], set()
     for sequence in itertools.product(calls, repeat=3):
         fresh = adata.copy()
         for arguments in sequence:
@@ -159,4 +168,8 @@ def test_no_sequence_of_calls_loses_the_counts(adata):
                 sw.pp.normalize(fresh, method="total", allow_fractional=True, **arguments)
             except ValueError:
                 continue
+            ran.add(calls.index(arguments))
+            result = fresh.layers[arguments["out_layer"]] if "out_layer" in arguments else fresh.X
+            np.testing.assert_allclose(dense(result), normalized, rtol=1e-6, err_msg=str(sequence))
         assert any(np.array_equal(dense(matrix), counts) for matrix in (fresh.X, *fresh.layers.values())), sequence
+    assert ran == {0, 1, 2, 3}  # the layer "N" only ever holds a result

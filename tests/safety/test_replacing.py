@@ -164,6 +164,28 @@ def test_a_lazy_result_is_replaced_whole(adata, first, suffix, tmp_path):
     np.testing.assert_allclose(lazy.obs["wrench_size_factor"], adata.obs["wrench_size_factor"])
 
 
+def test_a_layer_of_counts_that_differs_in_one_cell_is_not_taken_for_the_backup(adata):
+    adata.X, adata.layers["counts"] = dense(adata.X), dense(adata.X)
+    adata.X[5, 7] += 1
+    before = state(adata)
+    with pytest.raises(ValueError, match="holds other values"):
+        sw.pp.normalize(adata)
+    assert state(adata) == before
+
+
+def test_an_interrupt_while_the_record_is_written_stores_nothing(adata):
+    class Interrupted(dict):
+        def update(self, entries):
+            super().update(entries)
+            raise KeyboardInterrupt
+
+    adata.uns = Interrupted(adata.uns)
+    before = state(adata)
+    with pytest.raises(KeyboardInterrupt):
+        sw.pp.normalize(adata)
+    assert state(adata) == before
+
+
 def test_an_interrupt_while_storing_stores_nothing(adata, monkeypatch):
     sw.pp.size_factors(adata, method="w2")
     before, put = state(adata), slots.put

@@ -45,6 +45,32 @@ def test_without_labels_and_some_genes(counts, atlas):
     assert np.median(gap(query, atlas)) < 0.03
 
 
+def test_missing_genes_are_expected_from_the_others(counts, atlas):
+    shares = dense(counts.X) / dense(counts.X).sum(axis=1, keepdims=True)
+    own = (counts.obs["group"] == "group_1").to_numpy()
+    markers = np.argsort(shares[~own].mean(axis=0) - shares[own].mean(axis=0))[:15]
+    query = sw.pp.size_factors(counts[own, ~np.isin(np.arange(counts.n_vars), markers)], fitted_on=atlas, copy=True)
+    assert np.median(gap(query, atlas)) < 0.05
+
+
+def test_a_missing_label_is_guessed():
+    query = sw.datasets.simulate(600, 1000, groups=24, depth=5000, rng=3)
+    atlas = sw.pp.size_factors(query, "group", copy=True)
+    del query.obs["group"]
+    sw.pp.size_factors(query, fitted_on=atlas)
+    assert gap(query, atlas).mean() < 0.1 * np.abs(atlas.uns["wrench"]["model"]["label_offsets"]).mean()
+
+
+def test_a_missing_covariate_is_guessed(counts):
+    query = counts.copy()
+    query.obs["stage"] = stage = query.obs["group"].cat.codes.to_numpy(float)
+    atlas = sw.pp.size_factors(query, covariates="stage", copy=True)
+    terms = (stage - stage.mean()) * atlas.uns["wrench"]["model"]["covariate_slopes"] / np.log(2)
+    del query.obs["stage"]
+    sw.pp.size_factors(query, fitted_on=atlas)
+    assert gap(query, atlas).mean() < 0.1 * np.abs(terms).mean()
+
+
 def test_real_cells_without_labels(real_data):
     counts = real_data("kang2018_harmony")
     atlas = sw.pp.size_factors(counts[::2], "group", copy=True)
