@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from .._estimators import fit, method_named
 from .._estimators.robust import between
 from .._labels import Groups
 from .._report import some
+from .._threads import in_threads, thread_count
 from .trend import NORMAL_QUANTILE
 
 if TYPE_CHECKING:
@@ -64,7 +66,16 @@ def compare_within(counts: Counts, pair: Groups, levels: Groups, rng: np.random.
     def row(cells: np.ndarray, counts: Counts) -> dict[str, Any]:
         return compare(counts.take(cells), Groups(pair.codes[cells], pair.names), rng)[0]
 
-    return pd.DataFrame(share_passes(counts, [partial(row, cells) for cells in levels.members()]), index=levels.names)
+    def row_beside_others(cells: np.ndarray) -> dict[str, Any]:
+        view = copy.copy(counts)
+        view.n_jobs = math.ceil(thread_count(counts.n_jobs) * len(cells) / counts.n_cells)
+        return row(cells, view)
+
+    if counts.in_memory:
+        rows = list(in_threads(row_beside_others, levels.members(), counts.n_jobs))
+    else:
+        rows = share_passes(counts, [partial(row, cells) for cells in levels.members()])
+    return pd.DataFrame(rows, index=levels.names)
 
 
 def is_clear(summary: Any) -> Any:
