@@ -307,3 +307,15 @@ def test_no_tool_overwrites_the_result_of_another(fitted):
     sw.pp.normalize(adata, allow_fractional=True)
     with pytest.raises(ValueError, match="another kind of result, that of `size_factors`"):
         sw.tl.relative_shift(adata, "age", key_added="wrench")
+
+
+def test_the_labels_of_a_short_path_do_not_overlap():
+    adata = cohort()
+    sw.tl.relative_shift(adata, "age", n_resamples=0)
+    path = adata.uns["relative_shift"]["path"]
+    path["alphas"] = np.geomspace(5e-7, 3e-8, len(path["alphas"]))
+    adata.uns["relative_shift"]["alpha"] = 1e-7
+    ax = sw.pl.relative_shift(adata, "cv", show=False)
+    ax.figure.canvas.draw()
+    boxes = [text.get_window_extent() for text in ax.get_xticklabels(which="both") if text.get_text()]
+    assert max(box.count_overlaps(boxes) for box in boxes) == 1

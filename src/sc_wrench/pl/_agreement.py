@@ -83,7 +83,7 @@ def agreement(
     ratio_limits = span(*(y / x for x, y in pairs.values()), max(margins.values()), 1 / max(margins.values()))
     against = f"1 / {shortened(against)}" if invert else shortened(against)
 
-    axes = wrapped_panels(ax, len(pairs), (3.6 if len(pairs) < 3 else 3.1, 2.7), deep=2)
+    axes = wrapped_panels(ax, len(pairs), (3.6 if len(pairs) < 3 else 3.1, 2.7), deep=2, footer=0)
     for upper, lower, (name, (x, y)) in zip(axes, axes[len(pairs) :], pairs.items(), strict=False):
         what = "Value" if name in adata.obs.columns else f"{factor.capitalize()} factor"
         label(upper, f"{against} (fold)", f"{what} (fold)", shortened(name))

@@ -95,7 +95,8 @@ def differential(
     contrast = [shortened(str(part), LONGEST_NAME) for part in np.ravel(params["contrast"])]
     what = f"per unit of {contrast[0]}" if len(contrast) == 1 else f"{contrast[1]} over {contrast[2]}"
 
-    axes = wrapped_panels(ax, len(parts), (5.6, 4.2) if len(parts) == 1 else (3.8, 3.3))  # type: ignore[arg-type]
+    size = (5.6, 3.8) if len(parts) == 1 else (3.8, 3.2)
+    axes = wrapped_panels(ax, len(parts), size, footer=0.45)  # type: ignore[arg-type]
     for panel, (name, part) in zip(axes, parts.items(), strict=True):
         change = f"log2 fold change, {what}"
         titles = ("Mean normalized count", change) if ma else (change, "−log10 p")
@@ -106,7 +107,7 @@ def differential(
         keys.append(Patch(label="Normalization, 95%", **BAND))
         keys.append(Line2D([], [], color=GREY, lw=0.8, ls=(0, (4, 3)), label="No change by library size"))
         columns = 3 if len(parts) < 3 else 6
-        axes[0].figure.legend(handles=keys, loc="outside lower center", ncols=columns, frameon=False, fontsize=SMALL)
+        axes[0].figure.legend(handles=keys, loc="lower center", ncols=columns, frameon=False, fontsize=SMALL)
     return finish(axes[0] if len(axes) == 1 else axes, show)
 
 

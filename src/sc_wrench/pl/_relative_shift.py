@@ -11,7 +11,7 @@ from matplotlib.text import Text
 from .._anndata import fitted
 from .._anndata.source import check_anndata
 from .._labels import column
-from ._axes import GREY, INK, LARGE, SMALL, excuse, label, note, shortened, signed
+from ._axes import GREY, INK, LARGE, SMALL, excuse, label, log_scale, note, shortened, signed, span
 from ._canvas import PALETTE, finish, literal, panels
 from ._points import cloud
 from ._tree import draw_tree
@@ -118,7 +118,7 @@ def _draw_curve(ax: Axes, result: fitted.Fitted) -> None:
     bottom, top = (mean - spread).min(), min((mean + spread).max(), 2 * (mean + spread)[0])
     if top > bottom:
         ax.set_ylim(bottom - (top - bottom) / 20, top + (top - bottom) / 20)
-    ax.set_xscale("log")
+    log_scale(ax, "x", span(alphas))
     label(ax, "Penalty strength (alpha)", "Log loss" if result.classes else "Mean squared error", "Cross-validation")
     power = "" if entry["params"].get("power", 1) == 1 else f"at power {result.model.power:g}"
     note(ax, power if entry["converged"] else "not converged")
