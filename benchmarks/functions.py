@@ -36,7 +36,7 @@ SIZES = {
     "samples": {"small": (60, 150), "large": (1500, 2500)},
 }
 HEADINGS = {"ever": "First ever", "first": "First", "small": "Small", "large": "Large"}
-MOST_REPEATS, ENOUGH_SECONDS = 5, {"small": 0.4, "large": 1.5}
+MAX_REPEATS, ENOUGH_SECONDS = 5, {"small": 0.4, "large": 1.5}
 
 
 def cells(n_cells, n_genes):
@@ -121,6 +121,7 @@ def calls():
             for name in METHODS
             if name != "load"
         },
+        "pp.size_factors, load": Call(public("pp.size_factors", method="load", load="age"), has_first=False),
         "pp.size_factors, covariate": Call(public("pp.size_factors", covariates="age"), has_first=False),
         "pp.size_factors, fitted_on": Call(lambda adata: sw.pp.size_factors(adata, fitted_on=adata), after=factors),
         "pp.composition": Call(public("pp.composition", "donor", "group")),
@@ -222,7 +223,7 @@ class Inputs:
 
         call, times = calls()[name], []
         prepared = self.after(call.kind, call.after)
-        while len(times) < MOST_REPEATS and sum(times) < ENOUGH_SECONDS[self.size]:
+        while len(times) < MAX_REPEATS and sum(times) < ENOUGH_SECONDS[self.size]:
             times.append(once(name, adata := shell(prepared)))
         if any(other.after == name for other in calls().values()):
             self.made[call.kind, name] = adata

@@ -6,7 +6,7 @@ import pytest
 from matplotlib.colors import to_hex
 
 import sc_wrench as sw
-from sc_wrench.pl._points import MOST_POINTS, cloud
+from sc_wrench.pl._points import MAX_POINTS, cloud
 
 PANELS = {
     "size_factors": 3,
@@ -108,7 +108,7 @@ def test_a_large_cloud_is_thinned_but_keeps_its_outliers():
     x[123], y[456] = 30, -30
     cloud(ax := plt.subplot(), x, y, "k")
     points = ax.collections[0].get_offsets()
-    assert len(points) < 1.2 * MOST_POINTS
+    assert len(points) < 1.2 * MAX_POINTS
     assert (points[:, 0].max(), points[:, 1].min()) == (30, -30)
 
 

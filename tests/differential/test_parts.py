@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.optimize import brentq
 from statsmodels.stats.multitest import multipletests
 
-from sc_wrench._differential._design import Design, Model
+from sc_wrench._differential._design import Design, LinearFit
 from sc_wrench._differential._discoveries import adjust
 from sc_wrench._differential._logs import balancing_changes, common_logs
 from sc_wrench._differential._moderation import moderate
@@ -62,7 +62,7 @@ def test_weighted_fit_equals_statsmodels(problem):
     matrix, _, variances, values = problem
     contrast = np.array([0, 1, -2.0])
     design = Design.of(matrix, contrast)
-    model, oracle = Model(design, variances), sm.WLS(values, matrix, 1 / variances).fit().t_test(contrast)
+    model, oracle = LinearFit(design, variances), sm.WLS(values, matrix, 1 / variances).fit().t_test(contrast)
     assert (model.weights @ values / design.span).item() == pytest.approx(oracle.effect.item())
     pooled = np.sum(model.scores(values) ** 2) / model.freedom.sum()
     assert np.sqrt(pooled) / design.span == pytest.approx(oracle.sd.item())
@@ -74,7 +74,7 @@ def test_fit_with_subjects_equals_statsmodels(problem):
     correlation = 0.4 * np.eye(24) + 0.6 * (subjects[:, None] == subjects)
     covariance = correlation * np.sqrt(np.outer(variances, variances))
     design = Design.of(matrix, np.array([0, 0, 1.0]), subjects)
-    model = Model(design, variances, 0.6)
+    model = LinearFit(design, variances, 0.6)
     assert (model.weights @ values / design.span).item() == pytest.approx(
         sm.GLS(values, matrix, covariance).fit().params[2]
     )
@@ -86,7 +86,7 @@ def test_fit_with_subjects_equals_statsmodels(problem):
 def test_balanced_subjects_give_the_t_test_of_their_means(within):
     values, subjects = np.random.default_rng(0).normal(size=(8, 4)), np.repeat(np.arange(8), 4)
     dose = np.tile([0.0, 0, 1, 1], 8) if within else subjects % 2.0
-    model = Model(Design.of(np.column_stack([np.ones(32), dose]), np.array([0, 1.0]), subjects), 1.0, 0.3)
+    model = LinearFit(Design.of(np.column_stack([np.ones(32), dose]), np.array([0, 1.0]), subjects), 1.0, 0.3)
     means = values.reshape(8, 2, 2).mean(axis=2).T
     oracle = stats.ttest_rel(*means[::-1]) if within else stats.ttest_ind(values.mean(1)[1::2], values.mean(1)[::2])
     error = np.sqrt(np.sum(model.scores(values.reshape(-1, 1)) ** 2) / model.freedom.sum())
@@ -98,9 +98,11 @@ def test_noisy_samples_and_correlated_subjects_are_learnt():
     rng, subjects = np.random.default_rng(0), np.repeat(np.arange(20), 3)
     values = rng.normal(size=(20, 2000))[subjects] + rng.normal(size=(60, 2000))
     design = Design.of(np.column_stack([np.ones(60), rng.random(60)]), np.array([0, 1.0]), subjects)
-    np.testing.assert_allclose(Model.suited_to(design, values).weights, Model(design, 1.0, 0.5).weights, atol=0.01)
+    np.testing.assert_allclose(
+        LinearFit.suited_to(design, values).weights, LinearFit(design, 1.0, 0.5).weights, atol=0.01
+    )
     values[0] *= 3
-    assert Model.suited_to(design, values).weights[0] / Model(design, 1.0, 0.5).weights[0] < 0.4
+    assert LinearFit.suited_to(design, values).weights[0] / LinearFit(design, 1.0, 0.5).weights[0] < 0.4
 
 
 def test_moderation_equals_limma():

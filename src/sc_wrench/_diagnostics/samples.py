@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from .._counts import Counts
 
 FEW_SAMPLES = 36
-LEAST_MEDIAN_COUNT = 10
+MIN_MEDIAN_COUNT = 10
 QUANTILES = {"5%": 0.05, "25%": 0.25, "50%": 0.5, "75%": 0.75, "95%": 0.95}
 
 
@@ -24,7 +24,7 @@ def log_ratios(counts: Counts, size: np.ndarray, names: pd.Index) -> pd.DataFram
         return None
     values = gene_totals(counts, Groups.numbered(np.arange(counts.n_cells)))
     filled = values.any(axis=1)
-    values = values[filled][:, np.median(values[filled], axis=0) >= LEAST_MEDIAN_COUNT]
+    values = values[filled][:, np.median(values[filled], axis=0) >= MIN_MEDIAN_COUNT]
     if not values.size:
         return None
     logs = np.log2(np.maximum(values, 0.5) / size[filled, None])

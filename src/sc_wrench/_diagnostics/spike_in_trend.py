@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
 
 NEAR = 0.25  # a slope this close to 0 or -1 is read as that
-WIDEST_INTERVAL = 1.0  # one that is wider cannot tell these two apart
+MAX_INTERVAL = 1.0  # one that is wider cannot tell these two apart
 
 
 def shares(totals: np.ndarray, amounts: np.ndarray, depth: np.ndarray, size: np.ndarray) -> dict[str, Any]:
@@ -56,7 +56,7 @@ def reading(fit: Mapping[str, float], method: str) -> str:
 
 def _meaning(fit: Mapping[str, float]) -> str:
     slope = fit["slope"]
-    if fit["high"] - fit["low"] > WIDEST_INTERVAL and fit["low"] <= 0:
+    if fit["high"] - fit["low"] > MAX_INTERVAL and fit["low"] <= 0:
         return "The interval is too wide to tell whether spike-in counts follow depth."
     if slope > NEAR:
         return (

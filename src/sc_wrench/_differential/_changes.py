@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ._design import Model
+from ._design import LinearFit
 from ._hidden import chance_imbalance, hidden_factors
 from ._logs import balancing_changes, common_logs, log_shares_kept
 from ._moderation import moderate
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Changes:
+class FoldChanges:
     """Natural log fold changes over the range of the dose.
 
     `reads` are those that both sides have in common; with few, a change is only a bound. `sporadic` is the probability
@@ -38,11 +38,13 @@ class _Scatter(NamedTuple):
     doubt: np.ndarray  # to add to the reciprocal of the degrees of freedom
 
 
-def fit_changes(counts: np.ndarray, design: Design, log_size: np.ndarray, anchors: np.ndarray | None = None) -> Changes:
+def fit_changes(
+    counts: np.ndarray, design: Design, log_size: np.ndarray, anchors: np.ndarray | None = None
+) -> FoldChanges:
     """Fit samples × features. With `anchors`, the errors leave out what a shift of those features will settle."""
     log_kept = log_shares_kept(log_size, design.direction)
     logs, slope, bend, counting_noise = common_logs(counts, log_kept)
-    model = Model.suited_to(design, logs)
+    model = LinearFit.suited_to(design, logs)
     estimates = model.weights @ logs
     changes, reads = balancing_changes(counts, log_kept, design.dose, model.weights, estimates / slope)
     response = np.divide(estimates, changes, out=slope.copy(), where=np.abs(changes) > 1e-9)
@@ -58,7 +60,7 @@ def fit_changes(counts: np.ndarray, design: Design, log_size: np.ndarray, anchor
     variances = np.maximum(variances, counting_noise * (model.weights**2 @ np.exp(np.minimum(log_kept, 0))))
     variances += (curvature / 2) ** 2  # it is exact only for very low and for high counts
     if not len(loadings):
-        return Changes(estimates / response, np.sqrt(variances) / response, freedom, reads, 0.5)
+        return FoldChanges(estimates / response, np.sqrt(variances) / response, freedom, reads, 0.5)
     noise = np.sqrt(variances)
     imbalance = chance_imbalance(estimates / noise, loadings / noise, response / noise, usual)
     estimates -= imbalance.mean @ loadings
@@ -68,10 +70,10 @@ def fit_changes(counts: np.ndarray, design: Design, log_size: np.ndarray, anchor
     # The loadings hold the feature's own noise too: it enters with the correction, and must not count twice.
     variances *= max(1 + imbalance.mean @ imbalance.mean - np.trace(imbalance.covariance), 0.5)
     variances += np.sum(loadings * (imbalance.covariance @ loadings), axis=0)
-    return Changes(estimates / response, np.sqrt(variances) / response, freedom, reads, imbalance.chance)
+    return FoldChanges(estimates / response, np.sqrt(variances) / response, freedom, reads, imbalance.chance)
 
 
-def _split_scatter(model: Model, logs: np.ndarray) -> _Scatter:
+def _split_scatter(model: LinearFit, logs: np.ndarray) -> _Scatter:
     scores = model.scores(logs)
     factors = hidden_factors(scores, model.degrees_of_freedom)
     loadings = factors.T @ scores

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtr, stdtrit
 
-from ._changes import Changes, fit_changes
+from ._changes import FoldChanges, fit_changes
 from ._design import UntestableError
 from ._discoveries import adjust
 from ._logs import common_logs, log_shares_kept
@@ -18,9 +18,9 @@ from ._shift import Shift, find_shift
 if TYPE_CHECKING:
     from ._design import Design
 
-FEWEST_ANCHORS, MOST_ANCHORS = 5, 2000
+MIN_ANCHORS, MAX_ANCHORS = 5, 2000
 OFFSET_ROUNDS = 3
-LEAST_RELATIVE_DEPTH = 0.01
+MIN_RELATIVE_DEPTH = 0.01
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def abundant(counts: np.ndarray, min_counts: float) -> np.ndarray:
 
 def too_shallow(depth: np.ndarray, strata: np.ndarray) -> np.ndarray:
     """Mark samples with a sliver of the median depth of their stratum. Depths of NaN do not count."""
-    return depth < LEAST_RELATIVE_DEPTH * pd.Series(depth).groupby(strata).transform("median").to_numpy()
+    return depth < MIN_RELATIVE_DEPTH * pd.Series(depth).groupby(strata).transform("median").to_numpy()
 
 
 def compare(
@@ -52,8 +52,8 @@ def compare(
     if size_factors is not None:
         log_size = np.log(size_factors)
         changes, shift = fit_changes(counts, design, log_size), Shift(0.0, 0.0, np.nan)
-    elif anchors.sum() < FEWEST_ANCHORS:
-        raise UntestableError(f"fewer than {FEWEST_ANCHORS} features have enough counts to set the scale")
+    elif anchors.sum() < MIN_ANCHORS:
+        raise UntestableError(f"fewer than {MIN_ANCHORS} features have enough counts to set the scale")
     else:
         log_size = _log_size_factors(counts, design, log_depth, anchors)
         changes, shift = _fit_with_shift(counts, design, log_depth, log_size, anchors)
@@ -84,7 +84,7 @@ def compare(
     return Comparison(features, summary)
 
 
-def _interval(change: np.ndarray, error: np.ndarray, changes: Changes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _interval(change: np.ndarray, error: np.ndarray, changes: FoldChanges) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the standard error and the ends of the 95% interval.
 
     `error` is that of the test against zero. A change can be certain and its size not, if the poorer side has few
@@ -110,7 +110,7 @@ def _p_values(change: np.ndarray, error: np.ndarray, freedom: np.ndarray) -> np.
 def _log_size_factors(counts: np.ndarray, design: Design, log_depth: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     """Move each depth by the sample's precision-weighted mean deviation, then all by the shift along the contrast."""
     ranked = np.flatnonzero(anchors)[np.argsort(-np.sqrt(counts).sum(axis=0)[anchors], kind="stable")]
-    counts, log_size = counts.take(ranked[:MOST_ANCHORS], axis=1), log_depth
+    counts, log_size = counts.take(ranked[:MAX_ANCHORS], axis=1), log_depth
     for _ in range(OFFSET_ROUNDS):
         logs, slope, *_ = common_logs(counts, log_shares_kept(log_size, design.direction))
         variances = np.mean(design.under_null(logs) ** 2, axis=0)
@@ -122,7 +122,7 @@ def _log_size_factors(counts: np.ndarray, design: Design, log_depth: np.ndarray,
 
 def _fit_with_shift(
     counts: np.ndarray, design: Design, log_depth: np.ndarray, log_size: np.ndarray, anchors: np.ndarray
-) -> tuple[Changes, Shift]:
+) -> tuple[FoldChanges, Shift]:
     changes = fit_changes(counts, design, log_size, anchors)
     as_normal = changes.error * _quantile(changes.degrees_of_freedom) / ndtri(0.975)
     # Features that one side lacks pile up at their bounds, which must not pass for a peak.

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from scipy.linalg import null_space, orth
 
 TOLERANCE = 1e-9
-MOST_CORRELATION = 0.95
+MAX_CORRELATION = 0.95
 CHANCE_T = 3.0
 
 
@@ -54,7 +54,7 @@ class Design:
             raise UntestableError("the contrast compares no samples with others, as the design lacks an intercept")
         units = np.arange(len(dose)) if subjects is None else np.unique(subjects, return_inverse=True)[1]
         design = cls((dose - dose.min()) / np.ptp(dose), float(np.ptp(dose)), others, units)
-        if Model(design).degrees_of_freedom < 0.5:
+        if LinearFit(design).degrees_of_freedom < 0.5:
             kind = "samples" if subjects is None else "subjects"
             raise UntestableError(f"there are no replicates, as the design uses up all {units.max() + 1} {kind}")
         return design
@@ -68,7 +68,7 @@ class Design:
     @property
     def has_lone_side(self) -> bool:
         """Whether a side of the contrast is a single unit, whose scatter must be taken from the other side."""
-        model = Model(self)
+        model = LinearFit(self)
         return bool(model.shares[model.freedom < 1e-6].sum() > 1e-6)
 
     def under_null(self, values: np.ndarray) -> np.ndarray:
@@ -80,7 +80,7 @@ def _lies_in(basis: np.ndarray, vector: np.ndarray) -> bool:
     return bool(np.linalg.norm(vector - basis @ (basis.T @ vector)) <= 1e-7 * np.linalg.norm(vector))
 
 
-class Model:
+class LinearFit:
     """Generalized least squares, with a variance for each sample and one correlation within subjects.
 
     An estimate is `weights @ values`, a sum of independent parts, one for each unit. `scores` gives the residual of
@@ -112,7 +112,7 @@ class Model:
         self.degrees_of_freedom = float(self.freedom.sum() ** 2 / squares) if squares > 1e-6 else 0.0
 
     @classmethod
-    def suited_to(cls, design: Design, values: np.ndarray) -> Model:
+    def suited_to(cls, design: Design, values: np.ndarray) -> LinearFit:
         """Learn the variances and the correlation from all features.
 
         Fitting the contrast would favour the samples that agree with it, and leaving it out those that do not. So
@@ -164,7 +164,7 @@ class Model:
         expected = [[len(values) - self._basis.shape[1], cross], [cross, between]]
         observed = [np.sum(residuals**2), np.sum((self._members @ residuals) ** 2)]
         own, shared = np.linalg.lstsq(expected, observed, rcond=TOLERANCE)[0]
-        return float(np.clip(shared / max(own + shared, TOLERANCE), 0, MOST_CORRELATION))
+        return float(np.clip(shared / max(own + shared, TOLERANCE), 0, MAX_CORRELATION))
 
 
 def standardized(residuals: np.ndarray) -> np.ndarray:

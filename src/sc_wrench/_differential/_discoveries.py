@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-SMALL_P, LEAST_NULL_SHARE = 0.05, 0.5
+SMALL_P, MIN_NULL_SHARE = 0.05, 0.5
 
 
 def adjust(p_values: np.ndarray) -> np.ndarray:
@@ -15,7 +15,7 @@ def adjust(p_values: np.ndarray) -> np.ndarray:
     """
     order, calls = np.argsort(p_values), np.arange(1, len(p_values) + 1)
     unchanged = (np.sum(p_values > SMALL_P) + 1) / (1 - SMALL_P)
-    unchanged = np.clip(unchanged, LEAST_NULL_SHARE * len(order), len(order))
+    unchanged = np.clip(unchanged, MIN_NULL_SHARE * len(order), len(order))
     rates = p_values[order] * unchanged / calls * (1 + 1 / calls)
     adjusted = np.empty(len(order))
     adjusted[order] = np.minimum.accumulate(rates[::-1])[::-1]

@@ -16,8 +16,8 @@ from scipy.special import expit, logsumexp
 
 from ._design import standardized
 
-MOST_FACTORS, FREEDOM_PER_FACTOR, FEATURES_PER_FACTOR = 10, 6, 25
-LARGEST_GRAM = 2000
+MAX_FACTORS, FREEDOM_PER_FACTOR, FEATURES_PER_FACTOR = 10, 6, 25
+MAX_GRAM = 2000
 TAIL_FREEDOM = 4
 TRUE_EFFECT_SCALE, TRUE_EFFECT_ODDS = 3.0, 0.25
 
@@ -34,10 +34,10 @@ class Imbalance:
 def hidden_factors(scores: np.ndarray, freedom: float) -> np.ndarray:
     """Return the leading principal components of units × features, as orthonormal columns."""
     n_units, n_features = scores.shape
-    most = min(MOST_FACTORS, int(freedom + 1e-6) // FREEDOM_PER_FACTOR, n_features // FEATURES_PER_FACTOR)
+    most = min(MAX_FACTORS, int(freedom + 1e-6) // FREEDOM_PER_FACTOR, n_features // FEATURES_PER_FACTOR)
     if not most:
         return np.empty((n_units, 0))
-    scaled = standardized(scores[:, :: 1 if n_units <= LARGEST_GRAM else math.ceil(n_features / LARGEST_GRAM)])
+    scaled = standardized(scores[:, :: 1 if n_units <= MAX_GRAM else math.ceil(n_features / MAX_GRAM)])
     gram = scaled @ scaled.T if n_units <= scaled.shape[1] else scaled.T @ scaled
     vectors = eigh(gram, subset_by_index=(len(gram) - most, len(gram) - 1))[1]
     return vectors if n_units <= scaled.shape[1] else np.linalg.qr(scaled @ vectors)[0]

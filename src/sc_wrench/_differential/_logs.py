@@ -23,7 +23,7 @@ _STEPS, _SATURATED = 64, 16.0
 _REMEMBERED = 256  # small counts recur within a sample
 _GRID = np.arange(1, int(_SATURATED) * _STEPS + 2) / _STEPS
 _EIN_OVER_Z = np.append(1.0, (exp1(_GRID) + np.log(_GRID) + np.euler_gamma) / _GRID)
-MOST_IMBALANCE = 1.0  # a bias of at most about a fifth of a standard error
+MAX_IMBALANCE = 1.0  # a bias of at most about a fifth of a standard error
 
 
 def log_shares_kept(log_size: np.ndarray, direction: np.ndarray) -> np.ndarray:
@@ -36,7 +36,7 @@ def log_shares_kept(log_size: np.ndarray, direction: np.ndarray) -> np.ndarray:
     shortfall = np.maximum(depths[:, None] - log_size, 0)
     bias = np.where(shortfall < 1, shortfall**2, 2 * shortfall - 1)
     imbalance = np.maximum.accumulate(np.abs(bias @ direction)) / np.linalg.norm(direction)
-    return np.interp(MOST_IMBALANCE, imbalance, depths) - log_size
+    return np.interp(MAX_IMBALANCE, imbalance, depths) - log_size
 
 
 @kernel

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import digamma, polygamma
 
-FEATURES_PER_KNOT, MOST_KNOTS = 40, 10
+FEATURES_PER_KNOT, MAX_KNOTS = 40, 10
 _PRIOR_FREEDOM = np.geomspace(100, 0.1, 200)
 _EXCESS = polygamma(1, _PRIOR_FREEDOM / 2)
 
@@ -18,7 +18,7 @@ def moderate(variances: np.ndarray, freedom: float, abundance: np.ndarray) -> tu
     if n_features < 3:
         return variances, freedom
     logs = np.log(variances) - digamma(freedom / 2) + np.log(freedom / 2)
-    n_knots = int(np.clip(n_features // FEATURES_PER_KNOT, 1, MOST_KNOTS))
+    n_knots = int(np.clip(n_features // FEATURES_PER_KNOT, 1, MAX_KNOTS))
     # Halfway between ranks and logarithms, so that the knots follow the features but reach into the tails.
     ranks = pd.Series(abundance).rank().to_numpy()
     position = ranks / n_features + np.log(abundance) / (np.ptp(np.log(abundance)) or 1)

@@ -15,7 +15,7 @@ import numpy as np
 from .._estimators._exp import exp
 from .._jit import kernel
 
-CANDIDATES, MOST_FEATURES, ROUNDS = 48, 1500, 15
+CANDIDATES, MAX_FEATURES, ROUNDS = 48, 1500, 15
 # Each pair holds for changes that follow the hidden factors, and so come in modules, and for changes that do not.
 INDEPENDENT_FEATURES = 60.0, 400.0  # no number of features counts for more
 PRIOR_UNCHANGED = 1.0, 15.0
@@ -37,9 +37,9 @@ def find_shift(changes: np.ndarray, errors: np.ndarray, sporadic: float, by_dept
     library size implies, and the centre of a wide Cauchy prior.
     """
     order = np.argsort(changes)
-    if len(order) > MOST_FEATURES:  # the precise half knows most, and evenly spaced ranks stand for it
-        order = order[errors[order] <= np.quantile(errors, max(0.5, MOST_FEATURES / len(order)))]
-        order = order[np.linspace(0, len(order) - 1, min(MOST_FEATURES, len(order))).round().astype(int)]
+    if len(order) > MAX_FEATURES:  # the precise half knows most, and evenly spaced ranks stand for it
+        order = order[errors[order] <= np.quantile(errors, max(0.5, MAX_FEATURES / len(order)))]
+        order = order[np.linspace(0, len(order) - 1, min(MAX_FEATURES, len(order))).round().astype(int)]
     changes, errors = changes[order], errors[order]
     shift = _posterior(changes, errors, sporadic, by_depth)
     if shift.unchanged_share >= 0.5:

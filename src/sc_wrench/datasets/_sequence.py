@@ -13,7 +13,7 @@ from .._threads import in_threads, run_edges
 
 WORK_PER_TASK = 2**24
 NOISE_POOL = 2**21
-FAINTEST = 1e-200  # a gamma draw can round to 0, and a cell of nothing but those would have no proportions
+MIN_NOISE = 1e-200  # a gamma draw can round to 0, and a cell of nothing but those would have no proportions
 RUN = 8  # neighbouring genes, which a read is compared with at once
 BATCH = 256  # reads, whose look-ups then overlap
 
@@ -28,7 +28,7 @@ def sequence(
     n_cells, n_genes = len(codes), abundances.shape[1]
     n_windows = min(n_cells * n_noisy, NOISE_POOL)
     pool = rng.gamma(noise**-2, noise**2, n_windows + n_noisy) if noise else np.ones(n_windows + n_noisy)
-    np.maximum(pool, FAINTEST, out=pool)
+    np.maximum(pool, MIN_NOISE, out=pool)
     windows = rng.choice(n_windows, n_cells, replace=n_cells > n_windows)
     totals, lengths = np.empty(n_cells), np.empty(n_cells, np.int64)
     edges = run_edges(np.cumsum(reads + n_genes), WORK_PER_TASK)

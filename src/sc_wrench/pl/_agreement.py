@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
     from matplotlib.axes import Axes
 
-FEWEST_CELLS = 3
+MIN_CELLS = 3
 
 
 def agreement(
@@ -152,6 +152,6 @@ def _measured(adata: AnnData, name: str) -> np.ndarray:
 
 def _paired(x: np.ndarray, y: np.ndarray, *names: str) -> tuple[np.ndarray, np.ndarray]:
     both = np.isfinite(x + y)
-    if both.sum() < FEWEST_CELLS:
-        raise ValueError(f"Fewer than {FEWEST_CELLS} cells or samples have a positive value in both of {some(names)}.")
+    if both.sum() < MIN_CELLS:
+        raise ValueError(f"Fewer than {MIN_CELLS} cells or samples have a positive value in both of {some(names)}.")
     return centred(x[both]), centred(y[both])

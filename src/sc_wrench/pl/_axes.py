@@ -17,11 +17,11 @@ INK, DARK_GREY, GREY = "#222222", "#595959", "#8c8c8c"
 SMALL, NORMAL, LARGE = 8.0, 9.0, 10.0  # fixed, since scanpy's settings would crowd panels this size
 DEPTH_LABEL = "Depth (counts)"
 FACTOR_LABEL = "Composition factor (fold)"
-NARROWEST = 1.5  # the least fold range of an axis, so that noise is not blown up to look like an effect
+MIN_FOLD_RANGE = 1.5  # the least fold range of an axis, so that noise is not blown up to look like an effect
 CHARACTERS_PER_INCH = 13.5
 LADDERS = ((1,), (1, 3), (1, 2, 5), (1, 1.5, 2, 3, 5, 7))
-FEWEST_TICKS = 4
-LONGEST_LABEL = 36
+MIN_TICKS = 4
+MAX_LABEL_LENGTH = 36
 
 
 def label(ax: Axes, x: str = "", y: str = "", title: str = "", pad: float | None = None) -> None:
@@ -37,7 +37,7 @@ def label(ax: Axes, x: str = "", y: str = "", title: str = "", pad: float | None
 def span(*values: Any) -> tuple[float, float]:
     """Find limits for a logarithmic axis that hold all the positive values."""
     ends = np.log([end(np.asarray(part, float)) for part in values for end in (np.nanmin, np.nanmax)])
-    middle, reach = (ends.max() + ends.min()) / 2, max(np.ptp(ends), np.log(NARROWEST)) * 0.55
+    middle, reach = (ends.max() + ends.min()) / 2, max(np.ptp(ends), np.log(MIN_FOLD_RANGE)) * 0.55
     return float(np.exp(middle - reach)), float(np.exp(middle + reach))
 
 
@@ -78,7 +78,7 @@ def signed(value: float) -> str:
     return f"{value:z.2f}".replace("-", "−") if np.isfinite(value) else "n/a"
 
 
-def shortened(name: str, longest: int = LONGEST_LABEL) -> str:
+def shortened(name: str, longest: int = MAX_LABEL_LENGTH) -> str:
     """Cut the middle out of a name that would leave no room for the plot."""
     half = longest // 2
     return name if len(name) <= longest else f"{name[:half]}…{name[1 - half :]}"
@@ -88,7 +88,7 @@ def _round_ticks(low: float, high: float) -> ticker.Locator:
     decades = 10.0 ** np.arange(np.floor(np.log10(low)), np.log10(high))
     for ladder in LADDERS:
         ticks = np.outer(decades, ladder).ravel()
-        if np.sum((low <= ticks) & (ticks <= high)) >= FEWEST_TICKS:
+        if np.sum((low <= ticks) & (ticks <= high)) >= MIN_TICKS:
             return ticker.FixedLocator(ticks[(low <= ticks) & (ticks <= high)].tolist(), nbins=7)
     return ticker.MaxNLocator(6, steps=(1, 2, 2.5, 5, 10))
 

@@ -28,7 +28,7 @@ from ._axes import (
     span,
 )
 from ._canvas import PALETTE, finish, wrapped_panels
-from ._groups import MOST_ROWS_BESIDE, group_colors, label_rows, rows_by
+from ._groups import MAX_ROWS_BESIDE, group_colors, label_rows, rows_by
 from ._points import cloud, trend_line
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ def compare_methods(
 
 def _by_group(ax: Axes, means: pd.DataFrame, halving: pd.Series, rows: np.ndarray, colors: np.ndarray) -> None:
     """Mark each method's mean in the rows of the largest groups, hollow if the method is biased."""
-    shown = np.argsort(-means["n_cells"].to_numpy(), kind="stable")[:MOST_ROWS_BESIDE]
+    shown = np.argsort(-means["n_cells"].to_numpy(), kind="stable")[:MAX_ROWS_BESIDE]
     label(ax, FACTOR_LABEL, title="By group")
     note(ax, f"largest {len(shown)}" if len(shown) < len(means) else "")
     means, rows, colors = means.iloc[shown], rows_by(-rows[shown]), colors[shown]

@@ -24,9 +24,9 @@ if TYPE_CHECKING:
     from anndata import AnnData
     from matplotlib.axes import Axes
 
-KINDS = {"Not called": "#b8bec4", "Called by library size only": PALETTE[1], "Down": PALETTE[0], "Up": PALETTE[3]}
+CALL_COLORS = {"Not called": "#b8bec4", "Called by library size only": PALETTE[1], "Down": PALETTE[0], "Up": PALETTE[3]}
 BAND: dict[str, Any] = {"color": PALETTE[2], "alpha": 0.2, "linewidth": 0}
-MOST_PANELS, LONGEST_NAME = 100, 22
+MAX_PANELS, MAX_NAME_LENGTH = 100, 22
 
 
 def differential(
@@ -90,9 +90,9 @@ def differential(
         table["feature"] = table["feature"].map(renamed).fillna(table["feature"])
     params, groups = adata.uns[key]["params"], in_memory(adata.uns[key]["groups"])
     parts = dict(list(table.groupby(table.columns[1], observed=True))) if "by" in params else {groups.index[0]: table}
-    if len(parts) > MOST_PANELS:
-        raise ValueError(f"{len(parts):,} levels are over the limit of {MOST_PANELS} panels. Choose some with `group`.")
-    contrast = [shortened(str(part), LONGEST_NAME) for part in np.ravel(params["contrast"])]
+    if len(parts) > MAX_PANELS:
+        raise ValueError(f"{len(parts):,} levels are over the limit of {MAX_PANELS} panels. Choose some with `group`.")
+    contrast = [shortened(str(part), MAX_NAME_LENGTH) for part in np.ravel(params["contrast"])]
     what = f"per unit of {contrast[0]}" if len(contrast) == 1 else f"{contrast[1]} over {contrast[2]}"
 
     size = (5.6, 3.8) if len(parts) == 1 else (3.8, 3.2)
@@ -100,10 +100,12 @@ def differential(
     for panel, (name, part) in zip(axes, parts.items(), strict=True):
         change = f"log2 fold change, {what}"
         titles = ("Mean normalized count", change) if ma else (change, "−log10 p")
-        label(panel, *titles, shortened(name, LONGEST_NAME) if "by" in params else "")
+        label(panel, *titles, shortened(name, MAX_NAME_LENGTH) if "by" in params else "")
         _draw(panel, part, -groups.loc[name, "shift"], alpha, n_names, ma=ma)
     if ax is None:
-        keys: list[Any] = [Line2D([], [], color=c, marker="o", ms=4, ls="", label=text) for text, c in KINDS.items()]
+        keys: list[Any] = [
+            Line2D([], [], color=c, marker="o", ms=4, ls="", label=text) for text, c in CALL_COLORS.items()
+        ]
         keys.append(Patch(label="Normalization, 95%", **BAND))
         keys.append(Line2D([], [], color=GREY, lw=0.8, ls=(0, (4, 3)), label="No change by library size"))
         columns = 3 if len(parts) < 3 else 6
@@ -122,7 +124,7 @@ def _draw(panel: Axes, table: pd.DataFrame, by_depth: float, alpha: float, n_nam
         x, y = change, -np.log10(np.maximum(table["p_value"].to_numpy(), 1e-300))
     (panel.axhspan if ma else panel.axvspan)(-band, band, zorder=0.5, **BAND)  # type: ignore[arg-type]
     baseline(panel, by_depth, "y" if ma else "x")
-    cloud(panel, x, y, to_rgba_array(list(KINDS.values())), codes=kinds)
+    cloud(panel, x, y, to_rgba_array(list(CALL_COLORS.values())), codes=kinds)
     note(panel, f"{np.sum(kinds == 3):,} up, {np.sum(kinds == 2):,} down")
     top = np.flatnonzero(called)[: max(n_names, 0)]
     _name(panel, x[top], y[top], table["feature"].to_numpy()[top])
@@ -138,7 +140,7 @@ def _name(panel: Axes, x: np.ndarray, y: np.ndarray, names: np.ndarray) -> None:
     for at, height in zip(order, np.maximum(heights, 0.03 + steps[::-1]), strict=True):
         inward = 1 if across[at] < 0.5 else -1
         panel.annotate(
-            literal(shortened(str(names[at]), LONGEST_NAME)),
+            literal(shortened(str(names[at]), MAX_NAME_LENGTH)),
             (x[at], y[at]),
             (across[at] + 0.04 * inward, height),
             textcoords="axes fraction",

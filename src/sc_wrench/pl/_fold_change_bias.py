@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 GENES, CORRECTED, REVERSED = "#7d8791", PALETTE[0], PALETTE[1]
 TAIL = 0.02
 NAMED = 8
-FEWEST_COUNTS = 10  # with fewer, a gene's fold change is counting noise
+MIN_COUNTS = 10  # with fewer, a gene's fold change is counting noise
 
 
 def fold_change_bias(
@@ -62,7 +62,7 @@ def fold_change_bias(
         return finish(draw_shifts(result.summary(adata), ax), show)
     summary, genes = result.read(adata, needs="log2_fold_change")
     genes = genes.set_axis(adata.var_names).dropna()
-    genes = genes[genes["counts"] >= min(FEWEST_COUNTS, genes["counts"].median())]
+    genes = genes[genes["counts"] >= min(MIN_COUNTS, genes["counts"].median())]
     abundance, change = genes["counts_per_million"].to_numpy(), genes["log2_fold_change_total"].to_numpy()
     shift, low, high = (float(summary[name]) for name in ("shift", "low", "high"))
     reversed_ = change * (change - shift) < 0

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from anndata import AnnData
     from matplotlib.axes import Axes
 
-MOST_ROWS_BESIDE = 18
-MOST_LABELS = 80
+MAX_ROWS_BESIDE = 18
+MAX_LABELS = 80
 ROW_INCHES = 0.135
 DISTINCT_COLORS = PALETTE[:6]  # black is kept for lines, and yellow points vanish on white
 
@@ -33,9 +33,9 @@ def with_group_rows(ax: Sequence[Axes] | None, n_rows: int, caption_inches: floa
 
     The last panel needs room for rows too if some are `beside` those of the groups.
     """
-    if ax is not None or n_rows <= MOST_ROWS_BESIDE or beside:
+    if ax is not None or n_rows <= MAX_ROWS_BESIDE or beside:
         return panels(ax, 1, 3, (4.2 if beside else 3.7, max(3.3, 0.9 + ROW_INCHES * beside) + caption_inches))
-    height = max(6.0, 0.9 + ROW_INCHES * min(n_rows, MOST_LABELS)) + caption_inches
+    height = max(6.0, 0.9 + ROW_INCHES * min(n_rows, MAX_LABELS)) + caption_inches
     _, axes = plt.subplot_mosaic("AB;AC", figsize=(9.5, height), layout="constrained")
     return [axes[name] for name in "ABC"]
 
@@ -47,7 +47,7 @@ def rows_by(values: np.ndarray) -> np.ndarray:
 
 def label_rows(ax: Axes, names: pd.Index, rows: np.ndarray) -> None:
     """Name the rows or, of very many, some at even steps."""
-    named = np.argsort(rows)[:: math.ceil(len(rows) / MOST_LABELS)]
+    named = np.argsort(rows)[:: math.ceil(len(rows) / MAX_LABELS)]
     ax.set_yticks(rows[named], [literal(shortened(names[group])) for group in named])
     ax.tick_params(axis="y", length=0, labelsize=SMALL if len(rows) <= 40 else SMALL - 1)
     ax.set_ylim(len(rows) - 0.4, -0.6)

@@ -12,14 +12,14 @@ from ._axes import INK
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_POINTS = 10_000
-MOST_VECTOR_POINTS = 2_000
-GRID = 40
+MAX_POINTS = 10_000
+MAX_VECTOR_POINTS = 2_000
+SQUARES_ACROSS = 40
 
 
 def sample(n_points: int) -> np.ndarray:
     """Pick the points that show the density, shuffled so that no group covers another."""
-    return np.random.default_rng(0).choice(n_points, min(n_points, MOST_POINTS), replace=False)
+    return np.random.default_rng(0).choice(n_points, min(n_points, MAX_POINTS), replace=False)
 
 
 def cloud(
@@ -38,7 +38,7 @@ def cloud(
         "alpha": np.interp(crowding, (2, 3, 4), (0.8, 0.6, 0.4)),
         "facecolors": color if codes is None else color[codes[shown]],
     }
-    ax.scatter(x[shown], y[shown], marker=marker, linewidths=0, rasterized=len(shown) > MOST_VECTOR_POINTS, **style)
+    ax.scatter(x[shown], y[shown], marker=marker, linewidths=0, rasterized=len(shown) > MAX_VECTOR_POINTS, **style)
 
 
 def trend_line(ax: Axes, x: np.ndarray, y: np.ndarray, slope: float) -> None:
@@ -50,9 +50,9 @@ def trend_line(ax: Axes, x: np.ndarray, y: np.ndarray, slope: float) -> None:
 
 def _outliers(x: np.ndarray, y: np.ndarray, picked: np.ndarray) -> np.ndarray:
     """Pick one point in each square of a grid that has points but none picked, so that a sample hides no outlier."""
-    column, row = (((v - v.min()) * ((GRID - 1) / (np.ptp(v) or 1))).astype(np.intp) for v in (x, y))
-    square = column * GRID + row
-    tenant = np.full(GRID**2, -1)
+    column, row = (((v - v.min()) * ((SQUARES_ACROSS - 1) / (np.ptp(v) or 1))).astype(np.intp) for v in (x, y))
+    square = column * SQUARES_ACROSS + row
+    tenant = np.full(SQUARES_ACROSS**2, -1)
     tenant[square] = np.arange(len(square))
     tenant[square[picked]] = -1
     return tenant[tenant >= 0]

@@ -11,7 +11,7 @@ from .._diagnostics.fold_changes import is_clear
 from .._labels import in_memory
 from ._axes import GREY, SMALL, baseline, caption, label, note, shortened
 from ._canvas import PALETTE, panels
-from ._groups import MOST_LABELS, label_rows, rows_by
+from ._groups import MAX_LABELS, label_rows, rows_by
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,7 +22,7 @@ def draw_shifts(summary: Any, ax: Axes | None) -> Axes:
     table, params = in_memory(summary["by"]), summary["params"]
     measured, clear = np.isfinite(table["high"].to_numpy()), is_clear(table).to_numpy()
     rows = rows_by(table["shift"].where(measured).to_numpy())
-    (panel,) = panels(ax, size=(7.5, 2.4 + 0.2 * min(len(table), MOST_LABELS)))
+    (panel,) = panels(ax, size=(7.5, 2.4 + 0.2 * min(len(table), MAX_LABELS)))
     title = " over ".join(shortened(params[side], 20) for side in ("group", "reference"))
     label(
         panel,

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
     from matplotlib.axes import Axes
 
-WIDEST_SLOPES = -4, 4  # the intervals of tiny groups run off the panel rather than squeeze the others
+MAX_SLOPES = -4, 4  # the intervals of tiny groups run off the panel rather than squeeze the others
 
 
 def spike_in_trend(
@@ -107,6 +107,6 @@ def _slopes(ax: Axes, fits: pd.DataFrame, rows: np.ndarray, colors: np.ndarray, 
         edge, face = (GREY, "white") if prefix else (colors[fitted], colors[fitted])
         ax.hlines(rows[fitted] + offset, low, high, colors=edge, linewidth=1.3)
         ax.scatter(slope, rows[fitted] + offset, s=size, marker=marker, facecolors=face, edgecolors=edge, zorder=3)
-    ends = np.append(fits.filter(regex="slope|low|high").to_numpy(), (-1, 0)).clip(*WIDEST_SLOPES)
+    ends = np.append(fits.filter(regex="slope|low|high").to_numpy(), (-1, 0)).clip(*MAX_SLOPES)
     ax.set_xlim(np.nanmin(ends) - 0.1, np.nanmax(ends) + 0.1)
     note(ax, f"● spike-ins  □ {method}")

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 TREE_WIDTH = 0.35  # of its panel
-LONGEST_NAME = 28
+MAX_NAME_LENGTH = 28
 FADED = 0.35
 OFTEN = 0.8
 
@@ -152,11 +152,11 @@ def _describe(row: Branch, tree: Tree, ranks: pd.DataFrame) -> str:
         return (
             f"{len(row.leaves):,} other parts"
             if is_root
-            else f"{len(row.leaves):,} other in {shortened(name, LONGEST_NAME)}"
+            else f"{len(row.leaves):,} other in {shortened(name, MAX_NAME_LENGTH)}"
         )
     lineage = [] if is_root else list(ranks.iloc[row.leaves[0]].dropna())
     # A leaf is often named by its finest rank, and `pp.composition` may add to that name.
     above = lineage[: lineage.index(name)] if name in lineage else lineage
     above = [clade for clade in above if not name.startswith((f"{clade} (", f"{clade}, "))]
-    text = " › ".join(shortened(part, LONGEST_NAME) for part in (*above[-1:], name))
+    text = " › ".join(shortened(part, MAX_NAME_LENGTH) for part in (*above[-1:], name))
     return text if len(row.leaves) == 1 else f"{text} ({len(row.leaves):,} parts)"

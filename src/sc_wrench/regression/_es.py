@@ -8,7 +8,7 @@ from .._jit import kernel
 from ._active_set import TIE, ActiveSet, Atoms, admit, descend
 from ._vectors import Floats, Integers, Point, Solution, add_scaled, duality_gap, weigh
 
-_ROUGH_GAP, _MOST_ROUGH_STEPS = 1e-5, 50
+_ROUGH_GAP, _MAX_ROUGH_STEPS = 1e-5, 50
 
 
 class EsSolver(ActiveSet):
@@ -31,7 +31,7 @@ class EsSolver(ActiveSet):
                 residual = weigh(metric, self._error)
                 objective = self._error @ residual / 2 + strength * penalty
                 # Reading the design is most of the work, and single precision shows the way until the gap is small.
-                is_far = iteration < min(max_iter, _MOST_ROUGH_STEPS)
+                is_far = iteration < min(max_iter, _MAX_ROUGH_STEPS)
                 for rows in (self._rough_design, design) if is_far else (design,):
                     correlation = (rows @ residual.astype(rows.dtype)).astype(np.float64)
                     descending = np.argsort(-correlation)

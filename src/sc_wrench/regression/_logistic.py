@@ -16,7 +16,7 @@ from ._vectors import Floats, Solution, Solver, dot, weigh
 _DOUBT = 1e-12
 # If the unpenalised columns leave no residual larger than this, the parts have nothing to explain.
 _DECIDED = 1e-6
-_MOST_NULL_STEPS = 60
+_MAX_NULL_STEPS = 60
 
 
 @kernel
@@ -99,7 +99,7 @@ class LogisticSolver:
         self._width = n_coefficients + len(free)
         self._log_odds, self._penalty = np.zeros(len(is_second)), 0.0
         self._loss = _loss(self._log_odds, self._sign)
-        for _ in range(_MOST_NULL_STEPS):
+        for _ in range(_MAX_NULL_STEPS):
             y, metric, _ = _approximate(self._log_odds, self._sign, free)
             before, proposal = self._loss, _fitted(y, metric, y)
             self._move_toward(proposal, _loss(proposal, self._sign), 0.0, 0.0)

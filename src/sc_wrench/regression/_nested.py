@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _ALPHAS = 50
 _SHARES = 1e-3 ** (np.arange(2 * _ALPHAS - 1) / (_ALPHAS - 1))
 # With fewer folds than this, leaving two out leaves too little to tune on.
-_FEWEST_SHARED_FOLDS = 4
+_MIN_SHARED_FOLDS = 4
 # The inner folds only choose a step for each outer one, so they try every second alpha, and less exactly.
 _INNER_STRIDE, _INNER_TOL = 2, 1e-4
 
@@ -135,7 +135,7 @@ def _check_folds(outcome: Outcome, groups: Integers | None, n_folds: int) -> Non
 
 def _inner_folds(outer: Folds, k: int, outcome: Outcome, groups: Integers | None, seed: int) -> Folds:
     rows = outer[k][0]
-    if len(outer) >= _FEWEST_SHARED_FOLDS:
+    if len(outer) >= _MIN_SHARED_FOLDS:
         return [(np.setdiff1d(rows, test), test) for other, (_, test) in enumerate(outer) if other != k]
     kept = None if groups is None else groups[rows]
     n_folds = min(len(outer), len(rows if kept is None else np.unique(kept)))

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 # What is left after centring is rounding error if it is smaller than this, relatively.
 _ROUNDING = 1e-13
 # The solvers start from the previous solution, so wider steps between alphas are filled in.
-_WIDEST_STEP = 1.6
+_MAX_STEP = 1.6
 # Log odds beyond this, from the covariates alone, mean that they separate the classes.
 _CERTAIN = 15
 
@@ -177,7 +177,7 @@ class Problem:
         """Fit at each of the descending `alphas`, which go on from those of the last call."""
         task, unit, is_logistic = self._task, self._unit, isinstance(self._solver, LogisticSolver)
         start, self._last_alpha = min(self.alpha_max, self._last_alpha), alphas[-1]
-        visited = _fill_in(alphas, start, _WIDEST_STEP**self.degree) if self.degree == 1 or is_logistic else alphas
+        visited = _fill_in(alphas, start, _MAX_STEP**self.degree) if self.degree == 1 or is_logistic else alphas
         with one_blas_thread():
             solution = self._solver.solve(visited / self._alpha_unit, float(task.tol), int(task.max_iter))
         if not np.array_equal(visited, alphas):

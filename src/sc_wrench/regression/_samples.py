@@ -26,7 +26,7 @@ Loss: TypeAlias = Literal["squared", "logistic"]
 
 MAX_ENTRIES = 250_000_000
 # Beyond this, or its reciprocal, the variance of squared errors leaves the range of a float.
-LARGEST_OUTCOME = 1e70
+MAX_OUTCOME = 1e70
 
 
 class Samples(NamedTuple):
@@ -160,10 +160,10 @@ def read_outcome(y: ArrayLike, n_samples: int, loss: Loss | None) -> Outcome:
     if not (is_number or kind == "boolean"):
         raise ValueError(f"The squared loss needs numbers, but the outcome holds {some(pd.unique(values))}.")
     outcome = values.astype(np.float64)
-    if (size := np.abs(outcome).max()) and not 1 / LARGEST_OUTCOME <= size <= LARGEST_OUTCOME:
+    if (size := np.abs(outcome).max()) and not 1 / MAX_OUTCOME <= size <= MAX_OUTCOME:
         raise ValueError(
             f"The outcome reaches {size:.3g}, which is too {'large' if size > 1 else 'small'} for its squared errors "
-            f"to be computed. Change its unit, to bring it between {1 / LARGEST_OUTCOME:g} and {LARGEST_OUTCOME:g}."
+            f"to be computed. Change its unit, to bring it between {1 / MAX_OUTCOME:g} and {MAX_OUTCOME:g}."
         )
     return Outcome(outcome)
 

@@ -14,7 +14,7 @@ from .._anndata.samples import Samples, leave_out, read_samples
 from .._anndata.source import recorded_counts
 from .._blas import one_blas_thread
 from .._counts import gene_totals
-from .._differential import LEAST_RELATIVE_DEPTH, Comparison, Design, UntestableError, abundant, compare, too_shallow
+from .._differential import MIN_RELATIVE_DEPTH, Comparison, Design, UntestableError, abundant, compare, too_shallow
 from .._labels import column_names, numbers
 from .._report import some, warn
 from .._threads import in_threads
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
     from anndata import AnnData
 
-MOST_UNNAMED_SAMPLES = 1000
+MAX_UNNAMED_SAMPLES = 1000
 MAX_ENTRIES, MAX_SAMPLES = 2**29, 20_000
 
 
@@ -169,7 +169,7 @@ def differential(
 
 def _refuse_too_many(samples: Samples, n_features: int, *, named: bool) -> None:
     n_samples = len(samples.members)
-    if n_samples > MOST_UNNAMED_SAMPLES and not named:
+    if n_samples > MAX_UNNAMED_SAMPLES and not named:
         raise ValueError(
             f"The {n_samples:,} rows look like cells, which are no replicates: tested as samples, they give many false "
             "calls. Pass `sample=`, the column that tells which sample each cell came from. If the rows are samples, "
@@ -214,7 +214,7 @@ def _described(samples: Samples, given: np.ndarray | None, source: str | None, m
 def _deep_enough(samples: Samples, kept: np.ndarray, depth: np.ndarray) -> np.ndarray:
     kept = leave_out(kept, depth == 0, samples.members.names, "without counts")
     shallow = too_shallow(np.where(kept, depth, np.nan), samples.strata.codes)
-    return leave_out(kept, shallow, samples.members.names, f"with under {LEAST_RELATIVE_DEPTH:.0%} of the median depth")
+    return leave_out(kept, shallow, samples.members.names, f"with under {MIN_RELATIVE_DEPTH:.0%} of the median depth")
 
 
 def _design(question: formula.Question, rows: np.ndarray, subjects: np.ndarray | None) -> Design:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from anndata import AnnData
 
-MOST_LEVELS = 1000
+MAX_LEVELS = 1000
 
 
 def fold_change_bias(
@@ -91,8 +91,8 @@ def fold_change_bias(
             "With `by`, pass the column of the groups to compare in each level, such as 'condition', as `groupby`."
         )
     levels = groups_of(adata, within)
-    if len(levels) > MOST_LEVELS:
-        raise ValueError(f"`by` gives {len(levels):,} levels, over the limit of {MOST_LEVELS:,}. Use coarser labels.")
+    if len(levels) > MAX_LEVELS:
+        raise ValueError(f"`by` gives {len(levels):,} levels, over the limit of {MAX_LEVELS:,}. Use coarser labels.")
     if not columns:
         groups = run_method(adata, counts, None, DEFAULT, {}, rng).found_groups or groups
     cells, pair = pair_of(groups, *largest(groups, *named_positions(groups, group, reference)))

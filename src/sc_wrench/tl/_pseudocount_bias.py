@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
     from .._anndata.run import Seed
 
-MOST_PSEUDOCOUNTS = 6
+MAX_PSEUDOCOUNTS = 6
 
 
 def pseudocount_bias(
@@ -131,9 +131,9 @@ def pseudocount_bias(
 
 def _read_pseudocounts(given: Any) -> list[float]:
     values = np.ravel(given).tolist()
-    if not 0 < len(values) <= MOST_PSEUDOCOUNTS or not all(
+    if not 0 < len(values) <= MAX_PSEUDOCOUNTS or not all(
         isinstance(v, int | float) and 0 < v < math.inf for v in values
     ):
         hint = " A column of labels goes to `groupby=`." if isinstance(given, str) else ""
-        raise ValueError(f"`pseudocounts` must be 1 to {MOST_PSEUDOCOUNTS} positive numbers; got {given!r}.{hint}")
+        raise ValueError(f"`pseudocounts` must be 1 to {MAX_PSEUDOCOUNTS} positive numbers; got {given!r}.{hint}")
     return list({column_name("", value): float(value) for value in values}.values())
