@@ -101,6 +101,11 @@ def _between_levels(
         raise KeyError(
             f"The contrast's column {name!r} is not in `design`, which reads {some(list(data), 20)}. Add it."
         )
+    if name in map(str, spec.factors) and pd.api.types.is_numeric_dtype(data[name]) and data[name].nunique() > 2:
+        raise ValueError(
+            f"`obs[{name!r}]` holds numbers, so `design` fits one slope through all of them. If they are labels, write "
+            f"`C({name})` in `design`. For the slope, pass `contrast={name!r}`."
+        )
     values, sides, rows = samples[name], {}, []
     for side in (reference, level):
         found = (values.astype(object) == side) | (values.astype(str) == str(side))

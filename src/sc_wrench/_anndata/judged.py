@@ -9,7 +9,7 @@ from .._estimators import DEFAULT_METHOD
 from .._labels import Groups, column_names, read_groups
 from .._report import info, warn
 from . import record, safety, slots
-from .run import Seed, run_method
+from .run import Plan, Seed
 
 if TYPE_CHECKING:
     from collections.abc import Collection, Sequence
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
     from .._counts import Counts
-
-DEFAULT = DEFAULT_METHOD.name
 
 
 @dataclass(frozen=True)
@@ -76,10 +74,10 @@ def judged_factors(
     if stored is not None and (method := stored.record["params"]["method"]) not in unless:
         typical = stored.typical_depth
         return Judged(method, stored.size, typical, typical * float(stored.record.get("scale", 1)), groups, columns)
-    info(f"    estimating size factors with method {DEFAULT!r}")
-    factors = run_method(adata, counts, columns or None, DEFAULT, {}, rng)
+    info(f"    estimating size factors with method {DEFAULT_METHOD.name!r}")
+    factors = Plan(DEFAULT_METHOD, counts, columns or None).run(adata, rng)
     typical = factors.typical_depth
-    return Judged(DEFAULT, factors.size, typical, typical, factors.found_groups or groups, columns)
+    return Judged(DEFAULT_METHOD.name, factors.size, typical, typical, factors.found_groups or groups, columns)
 
 
 def _usable(adata: AnnData, key: str, counts: Counts | None = None) -> safety.Stored | None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._estimators import Factors, Method, fit, method_named
+from .._estimators import Factors, Method, fit
 from .._labels import read_groups
 from .covariates import read_covariates
 from .measured import read_load
@@ -48,15 +48,3 @@ class Plan:
             groups = read_groups(adata.obs, self.groupby, allow_missing=self.method.admits_missing_labels)
         options |= {name: read(adata, self.counts, options[name]) for name, read in READERS.items() if name in options}
         return fit(self.counts, groups, self.method, options, np.random.default_rng(rng))
-
-
-def run_method(
-    adata: AnnData,
-    counts: Counts,
-    groupby: str | Sequence[str] | None,
-    name: str,
-    options: Mapping[str, Any],
-    rng: Seed,
-) -> Factors:
-    """Run the method of this name."""
-    return Plan(method_named(name), counts, groupby, options).run(adata, rng)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ..regression._vectors import Floats, Integers
 
 MIN_SAMPLES = 8
+CONTROLS = "control", "controls", "ctrl", "ctr", "healthy", "normal", "untreated", "wt"
 
 
 class Study(NamedTuple):
@@ -131,7 +132,7 @@ def _samples(parts: Floats, rows: Integers, covariates: pd.DataFrame) -> Samples
 
 
 def _outcome(values: pd.Series, given: pd.Series) -> Outcome:
-    """Read numbers, or two classes in the order of their categories."""
+    """Read numbers, or two classes in the order of their categories. Unless those are ordered, controls go first."""
     if isinstance(values.dtype, pd.CategoricalDtype):
         labels = values.cat.remove_unused_categories().array
     elif pd.api.types.infer_dtype(given) == "boolean":
@@ -144,6 +145,8 @@ def _outcome(values: pd.Series, given: pd.Series) -> Outcome:
             f"({some(labels.categories)}), but must be numeric or have two. Keep or pool two, or convert numbers that "
             "are stored as text with `.astype(float)`."
         )
+    if not labels.ordered:
+        labels = labels.reorder_categories(sorted(labels.categories, key=lambda x: str(x).lower() not in CONTROLS))
     return Outcome(labels.codes.astype(np.float64), np.array(list(map(str, labels.categories)), dtype=object))
 
 

@@ -58,9 +58,9 @@ class _Replayed(Counts):
         return Summary(answer.depths, list(answer.results), copy.copy(answer.total))
 
 
-def share_passes(counts: Counts, computations: Sequence[Callable[[Counts], T]]) -> list[T]:
-    """Return each `computation(counts)`, in as many passes as the longest of them makes."""
-    if counts.in_memory or len(computations) < 2:
+def share_passes(counts: Counts, computations: Sequence[Callable[[Counts], T]], *, quick: bool = False) -> list[T]:
+    """Return each `computation(counts)`, in as many passes as the longest. In memory, only `quick` reruns pay."""
+    if (counts.in_memory and not quick) or len(computations) < 2:
         return [computation(counts) for computation in computations]
     results: dict[int, T] = {}
     answers: dict[int, list[Summary]] = {at: [] for at in range(len(computations))}

@@ -38,7 +38,7 @@ def compare(
     """Return columns for the cells, and a row for the `judged` method and for each rival with each pseudocount."""
     settings = [(method, pseudocount) for pseudocount in pseudocounts for method in RIVALS]
     steps: list[Callable[[Counts], np.ndarray]] = [partial(_size, *setting) for setting in settings]
-    detected, *sizes = share_passes(counts, [detected_genes, *steps])
+    detected, *sizes = share_passes(counts, [detected_genes, *steps], quick=True)
     zero_share = 1 - detected / counts.n_genes
     cells = {"depth": depth, "zero_share": zero_share, "composition_factor": centred(size / depth)}
 

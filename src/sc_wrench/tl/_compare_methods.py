@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from .._anndata.judged import DEFAULT, groups_of, label_columns
+from .._anndata.judged import groups_of, label_columns
 from .._anndata.record import storable
 from .._anndata.results import Result
-from .._anndata.run import READERS, Seed, run_method
+from .._anndata.run import READERS, Plan, Seed
 from .._anndata.source import recorded_counts
 from .._counts._shared import share_passes
 from .._diagnostics.cells import positive_depth
 from .._diagnostics.methods import cells_to_halve, halving_shifts, reading, tables
-from .._estimators import Factors, MethodName, UnsuitableDataError, method_named
+from .._estimators import DEFAULT_METHOD, Factors, MethodName, UnsuitableDataError, method_named
 from .._report import info, some
 
 if TYPE_CHECKING:
@@ -57,6 +58,7 @@ def compare_methods(
         Cells or samples × genes or taxa, before or after :func:`~sc_wrench.pp.normalize`.
     groupby
         One or several columns of `obs`, for the methods that use groups. By default those of the stored factors.
+        Cells without a label form one group.
     methods
         Values of `method` in :func:`~sc_wrench.pp.size_factors`.
     options
@@ -91,8 +93,9 @@ def compare_methods(
     halved = cells_to_halve(counts.n_cells, deepcopy(generator))
 
     def attempt(name: str, counts: Counts) -> Factors | str:
+        method = replace(method_named(name), admits_missing_labels=True)  # all get the same groups
         try:
-            return run_method(adata, counts, columns, name, chosen[name], deepcopy(generator))
+            return Plan(method, counts, columns, chosen[name]).run(adata, deepcopy(generator))
         except UnsuitableDataError as error:
             return str(error)
 
@@ -107,8 +110,8 @@ def compare_methods(
     # Copies of cells have no annotations, and a method that cannot do without them refuses.
     repeatable = {name: {k: v for k, v in chosen[name].items() if k not in READERS} for name in estimates}
     halving = halving_shifts(sample, groups.take(halved) if columns else None, repeatable, generator)
-    if DEFAULT in estimates:
-        groups = estimates[DEFAULT].found_groups or groups
+    if DEFAULT_METHOD.name in estimates:
+        groups = estimates[DEFAULT_METHOD.name].found_groups or groups
     cells = {"depth": depth, "group": pd.Categorical.from_codes(groups.codes, groups.names)}
     for name, factors in estimates.items():
         cells[f"{name}_size_factor"] = np.where(depth > 0, factors.size, np.nan)

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._anndata.judged import DEFAULT, groups_of, label_columns
+from .._anndata.judged import groups_of, label_columns
 from .._anndata.results import Result, spread_over_genes
-from .._anndata.run import Seed, run_method
+from .._anndata.run import Plan, Seed
 from .._anndata.source import recorded_counts
 from .._diagnostics.fold_changes import compare, compare_within, reading, reading_within
 from .._diagnostics.pairs import largest, named_positions, pair_of
+from .._estimators import DEFAULT_METHOD
 from .._labels import column_names
 
 if TYPE_CHECKING:
@@ -94,7 +95,7 @@ def fold_change_bias(
     if len(levels) > MAX_LEVELS:
         raise ValueError(f"`by` gives {len(levels):,} levels, over the limit of {MAX_LEVELS:,}. Use coarser labels.")
     if not columns:
-        groups = run_method(adata, counts, None, DEFAULT, {}, rng).found_groups or groups
+        groups = Plan(DEFAULT_METHOD, counts, None).run(adata, rng).found_groups or groups
     cells, pair = pair_of(groups, *largest(groups, *named_positions(groups, group, reference)))
     params = {"groupby": columns or None, "by": within or None, "reference": pair.names[0], "group": pair.names[1]}
     counts, generator = counts.take(cells), np.random.default_rng(rng)
