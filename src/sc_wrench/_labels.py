@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata.utils import make_index_unique
 
 from ._report import counted, listed, some
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
 
 MANY_VALUES = 100
 NO_LABEL = "no label"

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._counts import Counts
 from .._estimators import DEFAULT_METHOD
 from .._estimators.robust import Applied, StoredModel
 from .._labels import column_names, numbers
@@ -16,11 +18,6 @@ from .._report import info, some
 from . import record, safety
 from .run import Plan
 from .source import genes_of
-
-if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
-
-    from .._counts import Counts
 
 MIN_COVERED = 0.5
 REFIT = "It must be refitted: call `sw.pp.size_factors` on its counts, with the default method."

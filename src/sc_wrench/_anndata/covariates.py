@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
+from .._counts import Counts
 from .._labels import column_names, numbers
 from .._report import listed
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from anndata import AnnData
-
-    from .._counts import Counts
 
 MAX_COVARIATES = 100
 MAX_DEVIATIONS = 30  # standard deviations; a slope fitted to a sample of the cells does not reach that far

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from anndata import AnnData
 
 from .._counts import Row, is_on_disk
 from .._report import warn
 from . import record, safety, slots
+from .changes import Changes
 from .source import seems_derived
-
-if TYPE_CHECKING:
-    from anndata import AnnData
-
-    from .changes import Changes
 
 
 @dataclass(frozen=True)

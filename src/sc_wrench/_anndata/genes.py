@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 from .._labels import column, numbers
 from .._report import counted, info, some
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 ERCC_ID = r"ercc[-_. ]\d{5}(?:\D|$)"
 # Names of columns and kinds of feature are compared by their letters alone.

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
+from anndata import AnnData
 
+from .._counts import Counts
 from .._geometric import geometric_mean
 from .._report import warn
 from . import record, safety, slots
 from .changes import Changes
 from .measured import check_column_name, positive
 from .source import open_counts, why_incomplete
-
-if TYPE_CHECKING:
-    from anndata import AnnData
-
-    from .._counts import Counts
 
 
 @dataclass(frozen=True)

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+import numpy as np
+from anndata import AnnData
+
+from .._counts import Counts
 from .._estimators import DEFAULT_METHOD
 from .._labels import Groups, column_names, read_groups
 from .._report import info, warn
 from . import record, safety, slots
 from .run import Plan, Seed
-
-if TYPE_CHECKING:
-    from collections.abc import Collection, Sequence
-
-    import numpy as np
-    from anndata import AnnData
-
-    from .._counts import Counts
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from anndata import AnnData
 
+from .._counts import Counts
 from .._labels import numbers
 from .._report import listed
-
-if TYPE_CHECKING:
-    from anndata import AnnData
-
-    from .._counts import Counts
 
 
 def check_column_name(name: Any, argument: str) -> None:

@@ -9,15 +9,12 @@ from __future__ import annotations
 import warnings
 from collections.abc import Mapping
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from anndata import ImplicitModificationWarning
+from anndata import AnnData, ImplicitModificationWarning
 
 from .._report import warn
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 FORMAT = 2
 PACKAGE = "sc-wrench"

@@ -6,21 +6,18 @@ later subsetting or reordering. Both bear a number of their `run`, by which a co
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 from .._labels import in_memory
 from .._report import info
 from . import record, safety
 from .source import check_anndata, check_writable
-
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from anndata import AnnData
 
 
 @dataclass(frozen=True)

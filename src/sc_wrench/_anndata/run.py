@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from anndata import AnnData
 
+from .._counts import Counts
 from .._estimators import Factors, Method, fit
 from .._labels import read_groups
 from .covariates import read_covariates
 from .measured import read_load
 from .spike_ins import read_amounts, read_totals
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping, Sequence
-
-    from anndata import AnnData
-
-    from .._counts import Counts
 
 Seed = int | np.random.Generator | None
 

@@ -6,21 +6,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from anndata import AnnData
 
 from .._counts import Counts, Row, compare_rows
 from .._labels import column, numbers
 from .._report import listed, some
 from . import record, slots
-
-if TYPE_CHECKING:
-    from collections.abc import Iterator, Mapping
-
-    from anndata import AnnData
 
 FLOAT32_ROUNDING = 1e-6  # what is left of a number that went through float32
 CONCAT = "Concatenate first, with `merge='same'` to keep `var`"

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from anndata import AnnData
 
 from .._counts import is_lazy, is_on_disk, reading
 from .._report import some
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 X = "X"
 RAW = "raw"  # over the AnnData's own genes; never written

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from anndata import AnnData
 
 from .._counts import Counts
 from .._estimators import UnsuitableDataError
@@ -14,9 +15,6 @@ from .._labels import column, numbers
 from .._report import listed, some
 from .genes import ercc_mask, read_mask
 from .source import genes_of
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 SOURCES = "a boolean column of `var`, a column of `obs` with each cell's total, or a matrix of counts in `obsm`"
 

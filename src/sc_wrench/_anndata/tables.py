@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from anndata import AnnData
 
 from . import slots
 from .genes import has_feature_kinds
-
-if TYPE_CHECKING:
-    from anndata import AnnData
 
 ABOUT_SHARES = (
     "These are shares or normalized values, not counts: the rows add up to one total, as percentages do. Shares "

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from .._jit import kernel
+from .._labels import Groups
 from ._block import Block
-
-if TYPE_CHECKING:
-    from .._labels import Groups
-    from ._counts import Counts
+from ._counts import Counts
 
 
 def filled_cells(counts: Counts) -> np.ndarray:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-
-    from ._block import Checker
-    from ._storage import Reader
+from ._block import Checker
+from ._storage import Reader
 
 MAX_LANES = 64
 DESCRIPTION = "Reading counts"

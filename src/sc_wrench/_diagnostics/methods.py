@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Mapping
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,14 +14,10 @@ import scipy.sparse as sp
 from .._counts import Counts
 from .._estimators import UnsuitableDataError, fit, method_named
 from .._estimators._estimate import MIN_GENES
+from .._labels import Groups
 from .._report import some
 from .cells import geometric_means
 from .trend import correlation, slope
-
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from .._labels import Groups
 
 HALVED_CELLS = 500
 MAX_HALVING_SHIFT = 0.1  # in log2

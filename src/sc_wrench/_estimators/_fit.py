@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._counts import filled_cells
+from .._counts import Counts, filled_cells
 from .._geometric import geometric_mean
 from .._labels import Groups
 from .._report import counted
 from ._estimate import UnsuitableDataError
-
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from .._counts import Counts
-    from ._table import Method
+from ._table import Method
 
 MAX_GROUPS = 10_000
 MAX_GROUPS_TIMES_GENES = 2**29

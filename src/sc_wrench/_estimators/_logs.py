@@ -5,14 +5,11 @@ from __future__ import annotations
 import math
 from functools import partial
 from numbers import Real
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._counts import Block, Counts
 from .._jit import kernel
-
-if TYPE_CHECKING:
-    from .._counts import Block, Counts
 
 TABULATED_LOGS = 256
 

@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from .._counts import gene_totals
-
-if TYPE_CHECKING:
-    from .._counts import Counts
-    from .._labels import Groups
+from .._counts import Counts, gene_totals
+from .._labels import Groups
 
 COMPARED_GENES = 500
 

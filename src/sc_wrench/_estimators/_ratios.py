@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._counts import Block, Counts
 from .._jit import kernel
 from ._estimate import MIN_GENES, UnsuitableDataError, require_genes
 from ._logs import log_count, log_table, mean_logs
 from ._order import median
-
-if TYPE_CHECKING:
-    from .._counts import Block, Counts
 
 
 def zero_free_reference(counts: Counts, method: str) -> np.ndarray:

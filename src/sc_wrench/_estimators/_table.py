@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from .._report import some
 from . import (
@@ -22,12 +23,8 @@ from . import (
     total,
     variance_median,
 )
+from ._estimate import Estimator
 from .published import Wrench
-
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from ._estimate import Estimator
 
 MethodName = Literal[
     "robust", "w0", "w1", "w2", "w3", "variance_median", "hurdle_median", "hurdle_matching", "spike_in", "load",

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from .._counts import Block
 from .._jit import kernel
 from ._order import median, order_statistics
-
-if TYPE_CHECKING:
-    from .._counts import Block
 
 STEP = 5  # between the sizes of windows
 GATHER_BITS = np.uint64(0x0102040810204080)  # times eight bytes of 0 or 1, has them as the bits of its top byte

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._counts import Block, Counts
 from .._jit import kernel
+from .._labels import Groups
 from ._estimate import Estimate, on_filled_cells
 from ._logs import check_pseudocount, log_count, log_table
 from ._ratios import zero_free_reference
-
-if TYPE_CHECKING:
-    from .._counts import Block, Counts
-    from .._labels import Groups
 
 
 @on_filled_cells

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 from functools import partial
 from numbers import Real
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._counts import Block, Counts
 from .._jit import kernel
+from .._labels import Groups
 from ._estimate import Estimate, on_filled_cells, require_genes
 from ._order import median, order_statistics
-
-if TYPE_CHECKING:
-    from .._counts import Block, Counts
-    from .._labels import Groups
 
 MIN_QUANTILE = 0.5
 INSTABILITY = 0.1

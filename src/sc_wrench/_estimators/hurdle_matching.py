@@ -8,22 +8,18 @@ from __future__ import annotations
 
 from functools import partial
 from numbers import Integral
-from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import maximum_bipartite_matching
 from scipy.sparse.linalg import LinearOperator, cg
 
-from .._counts import detected_genes
+from .._counts import Counts, detected_genes
 from .._jit import kernel
+from .._labels import Groups
 from .._threads import in_threads
 from ._estimate import Estimate, UnsuitableDataError, on_filled_cells
 from .published import LeaveOneOut
-
-if TYPE_CHECKING:
-    from .._counts import Counts
-    from .._labels import Groups
 
 METHOD = "hurdle_matching"
 MAX_NONZEROS = 2**26

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from .._counts import Counts
+from .._labels import Groups
 from ._estimate import Estimate, on_filled_cells
 from .published import LeaveOneOut
-
-if TYPE_CHECKING:
-    from .._counts import Counts
-    from .._labels import Groups
 
 METHOD = "hurdle_median"
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 import math
 from functools import partial
 from numbers import Real
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._counts import detected_genes
+from .._counts import Counts, detected_genes
 from .._labels import Groups
 from .._report import info, some, warn
 from .._threads import in_threads
@@ -17,9 +16,6 @@ from . import robust
 from ._estimate import MIN_GENES, Estimate, UnsuitableDataError, on_filled_cells, require_genes
 from ._merge import merge_small
 from ._windows import STEP, mean_shares, window_medians
-
-if TYPE_CHECKING:
-    from .._counts import Counts
 
 POOL_SIZES = np.arange(21, 102, STEP)
 MAX_CLUSTER = 3000

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import numpy as np
 
+from .._counts import Counts
+from .._labels import Groups
 from ._estimate import Estimate, on_filled_cells
 from ._logs import mean_logs
 from ._ratios import median_ratios
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from .._counts import Counts
-    from .._labels import Groups
 
 
 @on_filled_cells

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import numpy as np
 
+from .._counts import Counts
+from .._labels import Groups
 from .._report import warn
 from ._estimate import Estimate, UnsuitableDataError
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from .._counts import Counts
-    from .._labels import Groups
 
 FEW_COUNTS = 10
 

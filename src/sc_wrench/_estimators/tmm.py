@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._counts import gene_totals
+from .._counts import Block, Counts, gene_totals
 from .._jit import kernel
 from .._labels import Groups
 from ._estimate import Estimate, on_filled_cells, require_genes
 from ._order import order_statistics
-
-if TYPE_CHECKING:
-    from .._counts import Block, Counts
 
 RATIO_TRIM = 0.3
 ABUNDANCE_TRIM = 0.05

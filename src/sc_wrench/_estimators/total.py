@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import numpy as np
 
+from .._counts import Counts
+from .._labels import Groups
 from ._estimate import Estimate, on_filled_cells
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from .._counts import Counts
-    from .._labels import Groups
 
 
 @on_filled_cells

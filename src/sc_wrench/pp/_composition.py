@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,6 @@ from anndata.utils import make_index_unique
 from .._labels import column, column_names, read_groups
 from .._report import counted, info, some, warn
 from ..regression._ranks import read_rank, warn_if_reversed
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
 
 MAX_ENTRIES = 250_000_000
 UNLABELLED = "unlabelled"

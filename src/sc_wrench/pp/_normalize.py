@@ -3,26 +3,23 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import numpy as np
+from anndata import AnnData
 
 from .._anndata import record, slots
 from .._anndata.destination import Destination, choose
 from .._anndata.given import Given, column_factors, waiting_factors
+from .._anndata.run import Seed
 from .._anndata.source import check_writable
 from .._counts import divide_rows, is_lazy, make_room
 from .._estimators import DEFAULT_METHOD, MethodName
 from .._report import info, some
 from .._threads import meanwhile
 from ._size_factors import Request
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    import numpy as np
-    from anndata import AnnData
-
-    from .._anndata.run import Seed
 
 
 def normalize(

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import numpy as np
+from anndata import AnnData
 
 from .._anndata import record, safety, slots, tables
 from .._anndata.atlas import Atlas, gene_names
@@ -17,12 +21,6 @@ from .._diagnostics.samples import log_ratios
 from .._estimators import DEFAULT_METHOD, Factors, MethodName, method_named
 from .._labels import column_names
 from .._report import counted, info, some, warn
-
-if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
-
-    import numpy as np
-    from anndata import AnnData
 
 OF_NORMALIZE_TOTAL = "exclude_highly_expressed", "max_fraction", "inplace", "obsm", "use", "out"
 

@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 from .._anndata.judged import groups_of, label_columns
 from .._anndata.record import storable
 from .._anndata.results import Result
 from .._anndata.run import READERS, Plan, Seed
 from .._anndata.source import recorded_counts
+from .._counts import Counts
 from .._counts._shared import share_passes
 from .._diagnostics.cells import positive_depth
 from .._diagnostics.methods import cells_to_halve, halving_shifts, reading, tables
 from .._estimators import DEFAULT_METHOD, Factors, MethodName, UnsuitableDataError, method_named
 from .._report import info, some
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping, Sequence
-
-    from anndata import AnnData
-
-    from .._counts import Counts
 
 
 def compare_methods(

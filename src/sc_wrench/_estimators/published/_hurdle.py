@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..._jit import kernel
 from .._exp import exp
-
-if TYPE_CHECKING:
-    from ._moments import Moments
+from ._moments import Moments
 
 N_TABULATED_SLOPES = 513
 CERTAIN_LOGIT = 30.0

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..._counts import Block, Counts
 from ..._jit import kernel
+from ..._labels import Groups
 from .._estimate import require_genes
 from .._exp import exp
 from .._logs import log_count, log_table
 from .._order import order_statistics
 from ._model import GeneModel, fit_model
-
-if TYPE_CHECKING:
-    from ..._counts import Block, Counts
-    from ..._labels import Groups
 
 
 @dataclass(frozen=True)

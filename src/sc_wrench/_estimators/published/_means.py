@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from ..._counts import Block, Counts
 from ..._jit import kernel
 from .._exp import exp
 from .._logs import log_count, log_table
-
-if TYPE_CHECKING:
-    from ..._counts import Block, Counts
 
 NODE_COUNTS = (16, 32, 64, 128, 256)
 INTERPOLATION_TOLERANCE = 1e-10

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..._counts import Counts
+from ..._labels import Groups
 from ..._report import some
 from .._estimate import UnsuitableDataError
 from ._hurdle import hurdle_slopes
 from ._moments import Moments, gather_moments
 from ._variance import gene_variances
-
-if TYPE_CHECKING:
-    from ..._counts import Counts
-    from ..._labels import Groups
 
 
 @dataclass(frozen=True)

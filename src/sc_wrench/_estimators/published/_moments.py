@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..._counts import Block, Counts
 from ..._jit import kernel
+from ..._labels import Groups
 from .._logs import log_count, log_table
-
-if TYPE_CHECKING:
-    from ..._counts import Block, Counts
-    from ..._labels import Groups
 
 GROUPS_TIMES_GENES_IN_A_PASS = 2**21
 MIN_DEPTH = 2

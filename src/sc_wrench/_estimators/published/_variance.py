@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from scipy.special import digamma, polygamma
 
 from .._estimate import MIN_GENES, UnsuitableDataError
+from ._moments import Moments
 from ._trend import gamma_trend
-
-if TYPE_CHECKING:
-    from ._moments import Moments
 
 COLLINEAR = 1e-14  # the squared tolerance by which R's `lm` finds a column redundant
 

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 
-from ..._counts import detected_genes, filled_cells
+from ..._counts import Counts, detected_genes, filled_cells
 from ..._labels import Groups
 from ..._report import warn
 from .._estimate import MIN_GENES, Estimate, UnsuitableDataError
 from ._means import Formula, Genes, weighted_means
 from ._model import fit_model
-
-if TYPE_CHECKING:
-    from ..._counts import Counts
 
 
 @dataclass(frozen=True)

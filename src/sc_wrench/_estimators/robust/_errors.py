@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtrit
 
 from ._constants import PRIOR_CELLS
-
-if TYPE_CHECKING:
-    from ._offsets import Comparison
+from ._offsets import Comparison
 
 
 def group_errors(

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from ..._counts import Block, Counts
 from ..._labels import Groups
 from ..._report import some, warn
 from .._estimate import Estimate
@@ -16,9 +17,6 @@ from ._errors import against_all, group_errors, slope_table
 from ._model import Fit, Model, fit_model
 from ._sample import Sample, read_sample
 from ._stored import Terms, pack
-
-if TYPE_CHECKING:
-    from ..._counts import Block, Counts
 
 
 class Trend(NamedTuple):

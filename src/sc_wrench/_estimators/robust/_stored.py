@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,20 +13,14 @@ import scipy.sparse as sp
 from scipy.special import softmax
 
 from ..._blas import one_blas_thread
+from ..._counts import Block, Counts
 from ..._geometric import geometric_mean
+from ..._labels import Groups
 from .._estimate import Estimate
 from ._kinds import Kinds
 from ._lanes import blank
-from ._model import Model
-from ._sample import cell_weights
-
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from ..._counts import Block, Counts
-    from ..._labels import Groups
-    from ._model import Fit, Placed
-    from ._sample import Sample
+from ._model import Fit, Model, Placed
+from ._sample import Sample, cell_weights
 
 TRUSTED_LOADING = 0.9  # under 1, so that an axis whose genes are all missing stays at its mean
 RIDGE = 1  # in cells
