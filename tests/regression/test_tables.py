@@ -13,7 +13,7 @@ from sc_wrench.regression import RelativeShift, relative_shift_path
     [
         (lambda adata: adata, r"adata\.to_df\(\)"),
         (lambda adata: adata.to_df().join(adata.obs["sex"]), "'sex'.*get_dummies"),
-        (lambda adata: adata.to_df().round().astype("Int64").mask(np.eye(*adata.shape, dtype=bool)), "Write 0"),
+        (lambda adata: adata.to_df().round().astype("Int64").mask(np.eye(*adata.shape, -1, dtype=bool)), "Write 0"),
     ],
 )
 def test_the_error_names_the_fix(fit, table, message):

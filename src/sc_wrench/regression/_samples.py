@@ -84,15 +84,14 @@ def plain_table(X: Matrix) -> Matrix:
     """Refuse tables that numpy would choke on, and turn pandas' missing values into NaN."""
     if hasattr(X, "to_df"):
         raise ValueError("X is an annotated matrix. Pass `adata.to_df()`, or use `sw.tl.relative_shift`.")
-    if not isinstance(X, pd.DataFrame) or np.asarray(X[:1]).dtype != object:
+    if not isinstance(X, pd.DataFrame) or all(isinstance(t, np.dtype) and t.kind in "biuf" for t in set(X.dtypes)):
         return X
-    if labelled := [
-        name for name, values in X.items() if (pd.to_numeric(values, errors="coerce").isna() & values.notna()).any()
-    ]:
+    others = X.select_dtypes(exclude=["number", "bool"]).items()
+    if labelled := [name for name, values in others if pd.to_numeric(values, errors="coerce").count() < values.count()]:
         raise ValueError(
             f"X has labels in {some(labelled)}. Drop them, or encode covariates with `pandas.get_dummies`."
         )
-    return pd.DataFrame(X.to_numpy(object, na_value=np.nan).astype(np.float64), X.index, X.columns)
+    return X.astype(np.float64)
 
 
 def covariate_positions(covariates: Columns, names: Sequence[str] | None, n_columns: int) -> Integers:

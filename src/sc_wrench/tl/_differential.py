@@ -7,25 +7,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._anndata import formula, record, safety
+from .._anndata import formula, record
 from .._anndata.genes import read_mask
 from .._anndata.results import Result
-from .._anndata.samples import Samples, leave_out, read_samples
+from .._anndata.samples import read_samples
 from .._anndata.source import recorded_counts
 from .._blas import one_blas_thread
 from .._counts import gene_totals
-from .._differential import MIN_RELATIVE_DEPTH, Comparison, Design, UntestableError, abundant, compare, too_shallow
-from .._labels import column_names, numbers
+from .._differential import Comparison, Design, UntestableError, abundant, compare
+from .._labels import column_names
 from .._report import some, warn
 from .._threads import in_threads
+from ._usable_samples import deep_enough, described_samples, given_factors, own_factors, refuse_too_many
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from anndata import AnnData
-
-MAX_UNNAMED_SAMPLES = 1000
-MAX_ENTRIES, MAX_SAMPLES = 2**29, 20_000
 
 
 def differential(
@@ -114,10 +112,10 @@ def differential(
     samples = read_samples(
         adata.obs, sample, by, [*formula.variables(terms, adata.obs.columns), *([subject] if subject else [])]
     )
-    _refuse_too_many(samples, adata.n_vars, named=sample is not None or subject is not None)
-    stored = None if size_factors is None else _stored_factors(adata, size_factors)
-    given = None if size_factors is None else _given_factors(adata, size_factors, stored, samples)
-    kept = _described(samples, given, size_factors, min_cells)
+    refuse_too_many(samples, adata.n_vars, named=sample is not None or subject is not None)
+    stored = None if size_factors is None else own_factors(adata, size_factors)
+    given = None if size_factors is None else given_factors(adata, size_factors, stored, samples)
+    kept = described_samples(samples, given, size_factors, min_cells)
     described, question = np.flatnonzero(kept), formula.pose(terms, contrast, samples.table[kept])
 
     everything = None if mask_var is None else np.ones(adata.n_vars, bool)
@@ -130,7 +128,7 @@ def differential(
     if stored is not None:
         stored.verify(counts)
     depth = sums.sum(axis=1)
-    kept = _deep_enough(samples, kept, depth)
+    kept = deep_enough(samples, kept, depth)
     subjects = None if subject is None else pd.factorize(samples.table[subject])[0]
 
     def test(rows: np.ndarray) -> tuple[np.ndarray, Comparison] | str:
@@ -165,56 +163,6 @@ def differential(
         "use_raw": use_raw,
     }
     return result.store(adata, table, params, {"groups": groups}, copy=copy)
-
-
-def _refuse_too_many(samples: Samples, n_features: int, *, named: bool) -> None:
-    n_samples = len(samples.members)
-    if n_samples > MAX_UNNAMED_SAMPLES and not named:
-        raise ValueError(
-            f"The {n_samples:,} rows look like cells, which are no replicates: tested as samples, they give many false "
-            "calls. Pass `sample=`, the column that tells which sample each cell came from. If the rows are samples, "
-            "pass a column of their names."
-        )
-    if n_samples * n_features > MAX_ENTRIES or samples.strata.sizes.max() > MAX_SAMPLES:
-        raise ValueError(
-            f"{n_samples:,} samples × {n_features:,} features are over the limit of {MAX_ENTRIES:,} entries, or of "
-            f"{MAX_SAMPLES:,} samples in one test. Sum cells with `sample=`, filter rare features, or test fewer "
-            "levels of `by` at a time."
-        )
-
-
-def _stored_factors(adata: AnnData, name: str) -> safety.Stored | None:
-    """Read a column through the checks on our own factors, if it is one of them."""
-    key = name.removesuffix("_size_factor")
-    return safety.stored_factors(adata, key) if key != name and record.has_factor_columns(adata, key) else None
-
-
-def _given_factors(adata: AnnData, name: str, stored: safety.Stored | None, samples: Samples) -> np.ndarray:
-    # An empty cell's factor of 1 is a placeholder.
-    values = numbers(adata.obs, name) if stored is None else stored.size * (stored.depth > 0)
-    if (bad := (values < 0) | np.isinf(values)).any():
-        raise ValueError(
-            f"`obs[{name!r}]` is negative or infinite for {some(adata.obs_names[bad])}. Size factors are positive, and "
-            "not logged."
-        )
-    return np.bincount(samples.members.codes, values)
-
-
-def _described(samples: Samples, given: np.ndarray | None, source: str | None, min_cells: int) -> np.ndarray:
-    """Mark the samples that have all their values, and enough cells."""
-    names, sizes = samples.members.names, samples.members.sizes
-    kept = np.ones(len(names), bool)
-    for name, values in samples.table.items():
-        kept = leave_out(kept, values.isna().to_numpy(), names, f"without a value of {name!r}")
-    if given is not None:
-        kept = leave_out(kept, ~(given > 0), names, f"without a positive {source!r}")
-    return leave_out(kept, (sizes < min_cells) & (sizes.max() > 1), names, f"of fewer than `min_cells={min_cells}`")
-
-
-def _deep_enough(samples: Samples, kept: np.ndarray, depth: np.ndarray) -> np.ndarray:
-    kept = leave_out(kept, depth == 0, samples.members.names, "without counts")
-    shallow = too_shallow(np.where(kept, depth, np.nan), samples.strata.codes)
-    return leave_out(kept, shallow, samples.members.names, f"with under {MIN_RELATIVE_DEPTH:.0%} of the median depth")
 
 
 def _design(question: formula.Question, rows: np.ndarray, subjects: np.ndarray | None) -> Design:
