@@ -30,7 +30,7 @@ def compare_methods(
     groupby: str | Sequence[str] | None = None,
     *,
     methods: MethodName | Sequence[MethodName] = ("robust", "pooling", "w2", "tmm", "deseq", "poscounts", "css"),
-    options: Mapping[MethodName, Mapping[str, Any]] | None = None,
+    options: Mapping[str, Mapping[str, Any]] | None = None,
     layer: str | None = None,
     use_raw: bool = False,
     mask_var: str | np.ndarray | None = None,
@@ -55,7 +55,7 @@ def compare_methods(
     groupby
         One or several columns of `obs`, for the methods that use groups. By default those of the stored factors.
         Cells without a label form one group.
-    methods
+    methods : str | Sequence[str]
         Values of `method` in :func:`~sc_wrench.pp.size_factors`.
     options
         The options of some of the methods, such as `{"deseq": {"pseudocount": 1}}`: see :ref:`method-options`.
@@ -122,7 +122,7 @@ def compare_methods(
     return result.store(adata, cells, {"methods": list(chosen), "groupby": columns}, summary, copy=copy)
 
 
-def _with_options(methods: str | Sequence[str], options: Mapping[MethodName, Mapping[str, Any]]) -> dict[str, Mapping]:
+def _with_options(methods: str | Sequence[str], options: Mapping[str, Mapping[str, Any]]) -> dict[str, Mapping]:
     """Check every name and option before the first method spends any time."""
     names = [method_named(name).name for name in ([methods] if isinstance(methods, str) else methods)]
     given = {method_named(name).name: values for name, values in options.items()}
