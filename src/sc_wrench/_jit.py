@@ -8,10 +8,11 @@ from functools import cache
 from numbers import Number
 from pathlib import Path
 from types import ModuleType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numba
 import numba.extending
+from llvmlite import ir
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -29,6 +30,23 @@ def kernel(function: F) -> F:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # neither the install folder nor the home folder can hold a cache
         return numba.njit(**options)(function)
+
+
+def _prefetch(_: Any, array: Any, position: Any) -> Any:
+    """In a kernel, ask the processor to fetch an item that is needed soon. It may lie beyond the array's end."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        items, number = context.make_array(array)(context, builder, arguments[0]).data, ir.IntType(32)
+        address = builder.bitcast(builder.gep(items, [arguments[1]]), ir.IntType(8).as_pointer())
+        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        to_read, into_all_caches, as_data = number(0), number(3), number(1)
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(function, [address, to_read, into_all_caches, as_data])
+
+    return numba.types.void(array, numba.types.uint64), generate
+
+
+prefetch: Callable[[Any, Any], None] = numba.extending.intrinsic(_prefetch)
 
 
 @cache

@@ -53,7 +53,7 @@ class Counts:
         self.matrix, self.n_jobs, self.allow_fractional = matrix, n_jobs, allow_fractional
         check_store(matrix)
         warn_of_absent_chunks(matrix)
-        self._reader = None if is_lazy(matrix) else reader_for(matrix)
+        self._reader = None if is_lazy(matrix) else reader_for(matrix, n_jobs)
         self._rows = np.arange(matrix.shape[0])
         self._names = names or (self._rows, range(matrix.shape[1]))
         self._advice = advice

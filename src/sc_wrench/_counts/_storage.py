@@ -14,6 +14,7 @@ from anndata.abc import CSCDataset, CSRDataset
 from .._jit import kernel
 from .._threads import run_edges
 from ._block import CorruptMatrixError, as_float, wrap_csr
+from ._columns import MarkedColumns
 from ._damage import reading
 
 RawRows = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -21,8 +22,6 @@ RawRows = tuple[np.ndarray, np.ndarray, np.ndarray]
 BLOCK_ENTRIES = 2**19  # a block stays in the processor's cache from its check to its kernel
 DISK_BLOCK_ENTRIES = 2**22
 MARKS_PER_BLOCK = 2
-GENES_FETCHED_AHEAD = 32
-ENTRIES_PER_CACHE_LINE = 16
 MAX_CSC_ENTRIES_ON_DISK = 2**28
 MAX_DENSE_BAND = 2**28
 
@@ -107,45 +106,25 @@ class BackedCsrReader(BandReader):
 
 
 class CscReader(Reader):
-    """CSC in memory, transposed one band of rows at a time.
+    """CSC in memory, transposed one band of rows at a time."""
 
-    `marks[gene, k]` is where the gene's column reaches row `k * stride`, so that no band has to search for its entries.
-    """
-
-    def __init__(self, matrix: Any) -> None:
+    def __init__(self, matrix: Any, n_jobs: int | None = 1) -> None:
+        super().__init__(matrix)
         n_cells, n_genes = matrix.shape
         _check_indptr(matrix.indptr, n_genes, min(len(matrix.indices), len(matrix.data)))
-        super().__init__(matrix.astype(np.float64) if matrix.dtype.itemsize > 8 else matrix)
         self.block_entries = max(BLOCK_ENTRIES, 64 * n_genes)  # each band visits every column
-        self.stride = max(self.block_entries // (matrix.nnz // max(n_cells, 1) + 1) // MARKS_PER_BLOCK, 1)
-        if not self._survey():
-            self.matrix = sp.csc_array((self.matrix.data, matrix.indices, matrix.indptr), matrix.shape).sorted_indices()
-            if not self._survey():
-                raise CorruptMatrixError(f"it holds an index outside its {n_cells:,} rows")
-
-    def _survey(self) -> bool:
-        n_cells, n_genes = self.matrix.shape
-        self.lengths = np.zeros(n_cells, np.int64)
-        self.marks = np.empty((n_genes, -(-n_cells // self.stride) + 1), self.matrix.indptr.dtype)
-        return _survey_columns(self.matrix.indptr, self.matrix.indices, self.stride, self.lengths, self.marks)
+        stride = max(self.block_entries // (matrix.nnz // max(n_cells, 1) + 1) // MARKS_PER_BLOCK, 1)
+        self.columns = MarkedColumns(matrix, stride, n_jobs)
 
     def entries_before(self, rows: np.ndarray) -> np.ndarray:
-        return rows // (MARKS_PER_BLOCK * self.stride) * self.block_entries
+        """Count in whole strides. Stepping over a row's entries costs far less than copying them."""
+        strides = rows // self.columns.stride
+        copied = np.searchsorted(strides, strides)
+        skipped = strides * self.columns.stride - copied
+        return (copied + skipped // 16) * self.block_entries // (MARKS_PER_BLOCK * self.columns.stride)
 
     def read(self, rows: np.ndarray) -> RawRows:
-        low, high = int(rows[0]) // self.stride, int(rows[-1]) // self.stride + 1
-        first, indptr = low * self.stride, np.append(0, np.cumsum(self.lengths[rows]))
-        # Rows that were not asked for all write to one spare entry, which costs less than a test for them.
-        cursors = np.full((high - low) * self.stride, indptr[-1], np.uint64)
-        wanted = np.zeros(len(cursors), np.uint8)
-        cursors[rows - first], wanted[rows - first] = indptr[:-1], 1
-        # With gene and value side by side, scattering an entry touches one cache line.
-        entries = np.empty(indptr[-1] + 1, np.dtype([("gene", np.int32), ("value", self.matrix.dtype)], align=True))
-        spans = self.marks[:, low].astype(np.uint64), self.marks[:, high].astype(np.uint64)
-        _transpose(*spans, self.matrix.indices, self.matrix.data, first, cursors, wanted, entries)
-        indices, data = np.empty(indptr[-1], np.int32), np.empty(indptr[-1], self.matrix.dtype)
-        _split(entries, indices, data)
-        return indptr, indices, data
+        return self.columns.read(rows)
 
 
 class DenseReader(BandReader):
@@ -178,7 +157,7 @@ class BackedDenseReader(DenseReader):
         return side_by_side([_to_csr(tile(left)) for left in range(0, self.matrix.shape[1], self.tile_width)])
 
 
-def reader_for(matrix: Any) -> Reader:
+def reader_for(matrix: Any, n_jobs: int | None = 1) -> Reader:
     """Choose the reader for a storage."""
     if isinstance(matrix, CSRDataset):
         return BackedCsrReader(matrix)
@@ -191,7 +170,7 @@ def reader_for(matrix: Any) -> Reader:
         with reading():
             matrix = matrix.to_memory()
     if sp.issparse(matrix):
-        return CscReader(matrix) if matrix.format == "csc" else CsrReader(matrix.tocsr())
+        return CscReader(matrix, n_jobs) if matrix.format == "csc" else CsrReader(matrix.tocsr())
     if is_on_disk(matrix):
         return BackedDenseReader(matrix)
     if hasattr(matrix, "__array__"):
@@ -235,56 +214,3 @@ def _compress(dense: np.ndarray, indptr: np.ndarray, indices: np.ndarray, data: 
             indices[size], data[size] = gene, dense[row, gene]
             size += np.uint64(dense[row, gene] != 0)
         indptr[row + 1] = size
-
-
-@kernel
-def _survey_columns(indptr: np.ndarray, cells: np.ndarray, stride: int, lengths: np.ndarray, marks: np.ndarray) -> bool:
-    """Count each row's entries and set the marks. Give up at a column that is out of order or out of range."""
-    for gene in range(len(marks)):
-        column = cells[indptr[gene] : indptr[gene + 1]]
-        unsorted = np.uint32(0)
-        for k in range(len(column) - 1):
-            unsorted |= np.uint32(column[k + 1] < column[k])
-        if unsorted or (len(column) and (column[0] < 0 or column[-1] >= len(lengths))):
-            return False
-        at, end = np.uint64(0), np.uint64(len(column))
-        for mark in range(marks.shape[1]):
-            while at < end and column[at] < mark * stride:
-                lengths[np.uint64(column[at])] += 1
-                at += np.uint64(1)
-            marks[gene, mark] = indptr[gene] + np.int64(at)
-    return True
-
-
-@kernel
-def _transpose(
-    starts: np.ndarray,
-    stops: np.ndarray,
-    cells: np.ndarray,
-    values: np.ndarray,
-    first: int,
-    cursors: np.ndarray,
-    wanted: np.ndarray,
-    entries: np.ndarray,
-) -> float:
-    """Scatter a band's entries to their rows. The sum is returned only so that the compiler keeps its reads."""
-    touched = 0.0
-    for gene in range(len(starts)):
-        if gene % GENES_FETCHED_AHEAD == 0:
-            # Each column's part lies elsewhere in memory: touching many at once overlaps the waits.
-            for ahead in range(gene, min(gene + GENES_FETCHED_AHEAD, len(starts))):
-                for k in range(starts[ahead], stops[ahead], np.uint64(ENTRIES_PER_CACHE_LINE)):
-                    touched += cells[k] + values[k]
-        for k in range(starts[gene], stops[gene]):
-            row, value = np.uint64(cells[k] - first), values[k]
-            at = cursors[row]
-            cursors[row] = at + np.uint64(wanted[row])
-            entry = entries[at]
-            entry["gene"], entry["value"] = gene, value
-    return touched
-
-
-@kernel
-def _split(entries: np.ndarray, indices: np.ndarray, data: np.ndarray) -> None:
-    for k in range(len(indices)):
-        indices[k], data[k] = entries[k]["gene"], entries[k]["value"]

@@ -50,12 +50,13 @@ def read_sample(counts: Counts, groups: Groups | None, rng: np.random.Generator)
         cells = np.flatnonzero(for_groups | _lowest(lottery, n_cells))
         return cells, counts.take(cells).load()
 
-    cells, loaded = load(SAMPLE_CELLS)
+    n_loaded = MIN_SAMPLE if counts.in_memory else SAMPLE_CELLS  # on disk, a second read costs more than spare cells
+    cells, loaded = load(n_loaded)
     common = _lowest(lottery[cells], MIN_SAMPLE)
     wanted = np.flatnonzero(common | for_groups[cells])
     drawn = loaded.take(wanted)
     needed, n_drawn = _sample_size(detected_genes(drawn)[common[wanted]], drawn.depth[common[wanted]])
-    if min(n_drawn, counts.n_cells) > SAMPLE_CELLS:
+    if min(int(n_drawn), counts.n_cells) > n_loaded:
         cells, loaded = load(n_drawn)
     if min(int(n_drawn), counts.n_cells) > MIN_SAMPLE:
         common = _lowest(lottery[cells], n_drawn)
