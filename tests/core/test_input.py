@@ -288,7 +288,8 @@ def test_normalizing_imports_nothing_heavy():
     program = (
         "import sys, anndata; before = set(sys.modules); import sc_wrench as sw;"
         "sw.pp.normalize(sw.datasets.simulate(50, 50));"
-        "print(*{'matplotlib', 'dask', 'sklearn', 'scanpy'} & (set(sys.modules) - before))"
+        "heavy = {'matplotlib', 'dask', 'sklearn', 'scanpy', 'scipy.stats', 'scipy.optimize', 'scipy.interpolate'};"
+        "print(*heavy & (set(sys.modules) - before))"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout == "\n"
 

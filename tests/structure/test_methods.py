@@ -3,8 +3,6 @@
 import ast
 import inspect
 import re
-import subprocess
-import sys
 from pathlib import Path
 from typing import get_args
 
@@ -45,15 +43,6 @@ def test_the_reference_gives_every_option_and_its_default():
             assert meaning.strip()
             options[found[1]] = ast.literal_eval(found[2])
     assert documented == {name: method.options({}) for name, method in METHODS.items()}
-
-
-def test_the_default_imports_nothing_heavy():
-    script = (
-        "import sys, sc_wrench as sw; sw.pp.normalize(sw.datasets.simulate(100, 200)); "
-        "print(*{'sklearn', 'scanpy', 'matplotlib', 'scipy.stats', 'scipy.optimize', 'scipy.interpolate'} "
-        "& set(sys.modules))"
-    )
-    assert subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout == "\n"
 
 
 def test_pooling_stores_the_clusters_that_it_finds():

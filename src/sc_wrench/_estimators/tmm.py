@@ -15,7 +15,7 @@ from ._order import order_statistics
 
 RATIO_TRIM = 0.3
 ABUNDANCE_TRIM = 0.05
-REMEMBERED = 32  # pairs of counts below this have their logarithms taken once in a cell
+TABULATED_PAIRS = 32  # pairs of counts below this have their logarithms taken once in a cell
 
 
 @on_filled_cells
@@ -43,7 +43,7 @@ def _quartiles_and_roots(block: Block, n_detected: int) -> np.ndarray:
 
 def _trimmed_means(block: Block, reference: np.ndarray) -> np.ndarray:
     result = np.empty((len(block.depth), 2))
-    scratch = np.empty((4, block.longest_row)), np.empty((REMEMBERED**2, 4))
+    scratch = np.empty((4, block.longest_row)), np.empty((TABULATED_PAIRS**2, 4))
     _trim_rows(*block, reference, reference.sum(), *scratch, result)
     return result
 
@@ -92,9 +92,9 @@ def _trim_rows(
             size += np.uint64(reference[indices[k]] > 0)
         for k in range(size):
             count, other = ratios[k], abundances[k]
-            i, j = np.uint32(min(count, REMEMBERED - 1)), np.uint32(min(other, REMEMBERED - 1))
+            i, j = np.uint32(min(count, TABULATED_PAIRS - 1)), np.uint32(min(other, TABULATED_PAIRS - 1))
             # Slot 0 is no pair of positive counts, and serves all that are not remembered.
-            slot = np.uint32(i * REMEMBERED + j if (i == count) & (j == other) else 0)
+            slot = np.uint32(i * TABULATED_PAIRS + j if (i == count) & (j == other) else 0)
             if slot == 0 or remembered[slot, 0] != row:
                 # Rounding decides which ratios tie, so these must stay ratios of shares to agree with edgeR.
                 share, other_share = count / depth[row], other / reference_depth
