@@ -112,7 +112,7 @@ class CscReader(Reader):
         super().__init__(matrix)
         n_cells, n_genes = matrix.shape
         _check_indptr(matrix.indptr, n_genes, min(len(matrix.indices), len(matrix.data)))
-        self.block_entries = max(BLOCK_ENTRIES, 64 * n_genes)  # each band visits every column
+        self.block_entries = max(BLOCK_ENTRIES, 128 * n_genes)  # each band visits every column
         stride = max(self.block_entries // (matrix.nnz // max(n_cells, 1) + 1) // MARKS_PER_BLOCK, 1)
         self.columns = MarkedColumns(matrix, stride, n_jobs)
 
