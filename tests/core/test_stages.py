@@ -105,9 +105,22 @@ def test_steady_depth(cells, block, table):
         shares = weight @ (counts / size[:, None])
         dispersion = np.maximum(weight @ (counts * (counts - 1) / size[:, None] ** 2) / shares**2 - 1, 0)
         dispersion = trust * dispersion + (1 - trust) * np.median(dispersion[np.argsort(-shares)[:201]])
-        size = counts @ (1 / (1 + 12 * level**0.5 * shares * dispersion))
+        muted = 1 / (1 + 12 * level**0.5 * shares * dispersion)
+        left = np.linalg.norm(muted * shares * dispersion**0.5) / (muted @ shares)
+        size = counts @ muted ** (1 / (1 + (left / 0.12) ** 4))
         size *= level / np.exp(weight @ np.log(size))
     np.testing.assert_allclose(steady_depth(block, N_GENES, weight).size, size)
+
+
+@pytest.mark.parametrize(("swing_of_others", "follows_the_total"), [(0.1, False), (1.5, True)])
+def test_a_dominant_taxon_is_muted_only_if_the_others_are_steady(swing_of_others, follows_the_total):
+    rng = np.random.default_rng(0)
+    abundance = rng.lognormal(0, swing_of_others, (200, 30))
+    abundance[:, 0] = abundance.sum(axis=1).mean() * rng.lognormal(0, 1, 200)
+    counts = rng.multinomial(5000, abundance / abundance.sum(axis=1, keepdims=True))
+    size = steady_depth(Counts(sp.csr_array(counts)).block(np.arange(200)), 30, np.full(200, 1 / 200)).size
+    moved = np.log(size).std() / np.log(counts[:, 1:].sum(axis=1)).std()
+    assert moved == pytest.approx(0 if follows_the_total else 1, abs=0.15)
 
 
 def test_axes_are_the_weighted_principal_components(table):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ._constants import MUTING, N_GENES, PRIOR_CELLS
+from ._constants import MUTING, N_GENES, PRIOR_CELLS, UNSTEADY
 from ._sums import moments, weighted_total
 
 if TYPE_CHECKING:
@@ -31,10 +31,17 @@ def steady_depth(block: Block, n_genes: int, cell_weight: np.ndarray, n_jobs: in
         shares, squares = moments(block, n_genes, size, cell_weight, n_jobs)
         dispersion = moderated(np.maximum(squares / (shares**2 + 1e-300) - 1, 0), shares, cell_weight)
         weights = 1 / (1 + MUTING * np.sqrt(level) * shares * dispersion)
+        weights **= _steadiness(weights * shares, dispersion)
         size = weighted_total(block, weights, n_jobs)
         scale = level / np.exp(cell_weight @ np.log(size))
         weights, size = weights * scale, size * scale
     return Steady(weights, shares, size)
+
+
+def _steadiness(parts: np.ndarray, dispersion: np.ndarray) -> float:
+    """Tend to 0 if the genes that are left swing too, as genera do between people: muting then only moves the noise."""
+    variance = np.square(parts / parts.sum()) @ dispersion
+    return 1 / (1 + (variance / UNSTEADY**2) ** 2)
 
 
 def moderated(dispersion: np.ndarray, shares: np.ndarray, cell_weight: np.ndarray, own: float = 1) -> np.ndarray:
