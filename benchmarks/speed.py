@@ -28,25 +28,35 @@ def took(function, adata, groupby, repeats=3):
     return seconds(partial(function, groupby=groupby), partial(shell, adata), repeats)
 
 
-def real_cells(data):
-    adata = ad.read_h5ad(data / "baron2016_mouse1.h5ad")
+def resampled(data, name):
+    adata = ad.read_h5ad(data / f"{name}.h5ad")
     cells = np.random.default_rng(0).integers(adata.n_obs, size=100_000)
-    resampled = ad.AnnData(adata.X[cells].astype(np.float32))
-    resampled.obs["group"] = adata.obs["cell_type"].array[cells]
-    beside_scanpy(data, resampled)
+    return ad.AnnData(adata.X[cells].astype(np.float32), {"group": adata.obs["cell_type"].array[cells]})
+
+
+def real_cells(data):
+    for name in ("baron2016_mouse1", "zheng2017_pbmc_facs"):
+        print(name)
+        beside_scanpy(data, resampled(data, name))
 
 
 def beside_scanpy(_, adata=None):
-    """Print the fastest, median and slowest of 15 calls: on a virtual machine, fresh memory can slow any of them."""
+    """Take turns, since the machine's speed drifts, and print the quartiles of 15 calls."""
     adata = large_input() if adata is None else adata
-    theirs = np.quantile(timings(baseline, adata.copy, 15), [0, 0.5, 1])
-    print(f"scanpy: {theirs.round(2)} s, {adata.X.nnz / adata.n_obs:.0f} nonzeros a cell")
-    for groupby in ("group", None):
-        ours = np.quantile(timings(partial(sw.pp.normalize, groupby=groupby), partial(shell, adata), 15), [0, 0.5, 1])
-        estimate = took(sw.pp.size_factors, adata, groupby)
-        memory = added_bytes(partial(sw.pp.size_factors, groupby=groupby), shell(adata)) / matrix_bytes(adata)
-        print(f"{groupby=}: normalize {ours.round(2)} s, {(ours / theirs).round(2)} x")
-        print(f"  size_factors {estimate:.2f} s, adding {memory:.1%}")
+    by_gene = ad.AnnData(adata.X.tocsc(), adata.obs)
+    calls = {
+        "scanpy": (baseline, adata.copy),
+        "labels": (partial(sw.pp.normalize, groupby="group"), partial(shell, adata)),
+        "no labels": (sw.pp.normalize, partial(shell, adata)),
+        "CSC, labels": (partial(sw.pp.normalize, groupby="group"), partial(shell, by_gene)),
+    }
+    times = np.hstack([[timings(*call, 3) for call in calls.values()] for _ in range(5)])
+    print(f"{adata.X.nnz / adata.n_obs:.0f} nonzeros a cell")
+    for name, own in zip(calls, times, strict=True):
+        print(f"{name}: {np.quantile(own, [0.25, 0.5, 0.75]).round(3)} s, {np.median(own) / np.median(times[0]):.2f} x")
+    print(f"scanpy on CSC: {seconds(baseline, by_gene.copy, 3):.2f} s")
+    memory = added_bytes(partial(sw.pp.size_factors, groupby="group"), shell(adata)) / matrix_bytes(adata)
+    print(f"size_factors adds {memory:.1%} of the matrix's memory")
 
 
 def groups(_):
@@ -69,10 +79,10 @@ def beside_scran(data, copies=1):
     with tempfile.TemporaryDirectory() as folder:
         scipy.io.mmwrite(Path(folder, "counts.mtx"), adata.X)
         np.savetxt(Path(folder, "labels.txt"), adata.obs["cell_type"].cat.codes, fmt="%d")
-        theirs = float(subprocess.check_output(["Rscript", Path(__file__).with_suffix(".R"), folder]))
-    for groupby in ("cell_type", None):
+        output = subprocess.check_output(["Rscript", Path(__file__).with_suffix(".R"), folder])
+    for groupby, theirs in zip(("cell_type", None), map(float, output.split()), strict=True):
         ours = took(sw.pp.size_factors, adata, groupby, 7)
-        print(f"{groupby=}: {ours:.3f} s; scran with labels {theirs:.1f} s, {theirs / ours:.0f} times as long")
+        print(f"{groupby=}: {ours:.3f} s; scran {theirs:.1f} s, {theirs / ours:.0f} times as long")
 
 
 def first_call(data):

@@ -20,7 +20,7 @@ from sc_wrench._estimators.robust._kinds import find_kinds
 from sc_wrench._estimators.robust._model import fit_model
 from sc_wrench._estimators.robust._offsets import Comparison, group_offsets
 from sc_wrench._estimators.robust._pools import Pools
-from sc_wrench._estimators.robust._sample import cell_weights, read_sample
+from sc_wrench._estimators.robust._sample import Sample, cell_weights, read_sample
 from sc_wrench._estimators.robust._shares import Shares
 from sc_wrench._estimators.robust._shift import SHIFTS, WIDTHS, find_shifts
 from sc_wrench._estimators.robust._steady import steady_depth
@@ -227,7 +227,7 @@ def test_offsets_are_the_least_squares_fit_to_all_pairs(table):
 
 
 def test_a_cells_factor_is_a_few_weighted_sums_of_its_own_counts(cells, block):
-    model, counts = fit_model(block, N_GENES).model, dense(cells.X).astype(float)
+    model, counts = fit_model(Sample(np.arange(N_CELLS), block, N_CELLS), N_GENES).model, dense(cells.X).astype(float)
     counts[0, counts.sum(axis=0).argmin()] = 5000
     depth = counts.sum(axis=1, keepdims=True)
     cap = model.caps * depth + 3

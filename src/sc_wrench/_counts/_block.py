@@ -33,6 +33,11 @@ class Block(NamedTuple):
         """The room that a kernel needs for any one row."""
         return int(self.row_lengths().max())
 
+    def first(self, n_rows: int) -> Block:
+        """View the first rows."""
+        end = self.indptr[n_rows]
+        return Block(self.indptr[: n_rows + 1], self.indices[:end], self.data[:end], self.depth[:n_rows])
+
     def to_scipy(self, n_genes: int) -> sp.csr_array:
         """View the block as a scipy array."""
         return wrap_csr(self.indptr, self.indices.view(np.int32), self.data, n_genes)

@@ -13,7 +13,6 @@ from ._constants import LEFT_OVER
 from ._offsets import Comparison, group_offsets
 from ._pools import Pools, sides
 from ._sample import cell_weights
-from ._shares import Shares
 from ._shift import find_shifts
 
 if TYPE_CHECKING:
@@ -31,7 +30,7 @@ def compare_groups(fit: Fit, sample: Sample, size: np.ndarray, placed: Placed, g
     # Two mixtures of the same kinds of cells differ by the genes of each kind, which would pass for unchanged ones.
     enrichment = means @ placed.membership / fit.model.kinds.frequencies
     weight /= np.einsum("jk,jk->j", placed.membership, np.minimum(enrichment, 2)[codes]) + LEFT_OVER
-    pools = Pools.of_groups(codes, weight, _shares(fit, sample, size))
+    pools = Pools.of_groups(codes, weight, fit.shares._replace(size=size[sample.cells]))
     place = np.full(len(groups), -1)
     place[present] = np.arange(len(present))
     return group_offsets(pools, means @ placed.scores, fit.axes).take(place)
@@ -56,7 +55,9 @@ def compare_along(
     weight = cell_weights(sample.block.depth) * (np.arange(len(sample.cells)) < sample.n_common)
     weights = sides(directions[sample.cells], weight / weight.sum())
     above, below = np.arange(weights.shape[1]).reshape(2, -1)
-    shifts = find_shifts(Pools.of(weights, _shares(fit, sample, size)), above, below, fit.axes.dispersion)
+    shifts = find_shifts(
+        Pools.of(weights, fit.shares._replace(size=size[sample.cells])), above, below, fit.axes.dispersion
+    )
     per_shift = np.linalg.pinv((weights[:, above] - weights[:, below]).T @ values[sample.cells])
     return per_shift @ shifts.mean, np.square(per_shift) @ shifts.variance
 
@@ -67,7 +68,3 @@ def link_groups(comparison: Comparison) -> np.ndarray:
     sets = connected_components(sp.block_array([[None, detects], [detects.T, None]]))[1][: detects.shape[0]]
     counted = comparison.detects.any(axis=1)
     return np.where(counted & (sets != np.bincount(sets, counted).argmax()), sets + 1, 0)
-
-
-def _shares(fit: Fit, sample: Sample, size: np.ndarray) -> Shares:
-    return Shares.of(sample.block, fit.genes, fit.model.caps, size[sample.cells], n_jobs=1)

@@ -34,7 +34,7 @@ def estimate(
 ) -> Estimate:
     """Read the counts twice: a sample of the cells, and then all of them."""
     sample = read_sample(counts, groups, rng)
-    fit = fit_model(sample.common, counts.n_genes, counts.n_jobs)
+    fit = fit_model(sample, counts.n_genes, counts.n_jobs)
     size, kinds = counts.map(partial(_size_and_kind, model=fit.model)).T
     placed, depth = fit.model.place(sample.block), counts.depth
     filled = depth > 0

@@ -15,7 +15,7 @@ from ._kinds import Kinds, find_kinds
 from ._lanes import blank
 from ._offsets import Comparison, group_offsets
 from ._pools import Pools
-from ._sample import cell_weights
+from ._sample import Sample, cell_weights
 from ._shares import Shares
 from ._steady import abundant, steady_depth
 from ._sums import weighted_sums
@@ -67,13 +67,15 @@ class Fit:
     model: Model
     axes: Axes
     genes: np.ndarray  # the mask of those that the axes and all comparisons use
+    shares: Shares  # of the whole sample
     doubt: np.ndarray
     of_kinds: Comparison
 
 
 @one_blas_thread()
-def fit_model(block: Block, n_genes: int, n_jobs: int | None = None) -> Fit:
-    """Learn the model from cells that all have counts."""
+def fit_model(sample: Sample, n_genes: int, n_jobs: int | None = None) -> Fit:
+    """Learn the model from the cells that were drawn regardless of labels."""
+    block = sample.block.first(sample.n_common)
     weight = cell_weights(block.depth)
     weight /= weight.sum()
     steady = steady_depth(block, n_genes, weight, n_jobs)
@@ -82,7 +84,8 @@ def fit_model(block: Block, n_genes: int, n_jobs: int | None = None) -> Fit:
     well_counted = int(np.count_nonzero(steady.shares * (weight @ steady.size) > WELL_COUNTED))
     genes = abundant(steady.shares, max(N_GENES, min(well_counted, N_GENES * SAMPLE_CELLS // len(weight))))
     size = steady.size
-    shares = Shares.of(block, genes, caps, size, n_jobs)
+    sampled = Shares.of(sample.block, genes, caps, sample.block.depth, n_jobs)
+    shares = sampled._replace(capped=sampled.capped.first(sample.n_common), size=size)
 
     axes = find_axes(shares, weight)
     kinds = find_kinds(axes, size, weight)
@@ -94,4 +97,4 @@ def fit_model(block: Block, n_genes: int, n_jobs: int | None = None) -> Fit:
     membership, scores = kinds.place(axes.scores, size)
     pools = Pools.of(membership * weight[:, None], shares._replace(size=size * model.correction(membership, scores)))
     offsets = group_offsets(pools, kinds.centres, axes)
-    return Fit(replace(model, offsets=offsets.offset), axes, genes, centre.doubt, offsets)
+    return Fit(replace(model, offsets=offsets.offset), axes, genes, sampled, centre.doubt, offsets)

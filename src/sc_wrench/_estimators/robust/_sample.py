@@ -23,13 +23,6 @@ class Sample(NamedTuple):
     block: Block
     n_common: int
 
-    @property
-    def common(self) -> Block:
-        """The counts that the model is fitted to."""
-        return self.block._replace(
-            indptr=self.block.indptr[: self.n_common + 1], depth=self.block.depth[: self.n_common]
-        )
-
 
 def cell_weights(depth: np.ndarray) -> np.ndarray:
     """Count a shallow cell for less than a deep one, and a barcode of ambient reads for next to nothing (1)."""

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-ENTRIES_PER_RUN = 2**19
+ENTRIES_PER_RUN = 2**20
 _, FREE_COUNTS, FREE_SHARE = CAP
 
 # Factors for each cell reach the kernels as arrays: the compiler would move a division into the inner loop.
