@@ -75,7 +75,7 @@ def test_every_layer_has_a_rule():
     assert {layer(module) for module in TREES} == {"", *MAY_IMPORT}
 
 
-@pytest.mark.parametrize("name", MAY_IMPORT)
+@pytest.mark.parametrize("name", sorted(MAY_IMPORT))
 def test_a_layer_imports_only_those_below(name):
     allowed = {name, *SHARED, *MAY_IMPORT[name]}
     assert not [
