@@ -1,6 +1,6 @@
 """Any storage, as checked CSR row blocks that kernels are mapped over. Knows no statistics."""
 
-from ._block import Block
+from ._block import Block, frozen
 from ._compare import Row, compare_rows
 from ._counts import Counts
 from ._damage import reading
@@ -16,6 +16,7 @@ __all__ = [
     "detected_genes",
     "divide_rows",
     "filled_cells",
+    "frozen",
     "gene_totals",
     "is_lazy",
     "is_on_disk",

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..._counts import Block
-from ..._counts._block import frozen
+from ..._counts import Block, frozen
 from ..._jit import kernel
 from . import _lanes as lanes
 from ._lanes import LANES
