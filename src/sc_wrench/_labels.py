@@ -76,7 +76,10 @@ def column(frame: Any, name: str, where: str = "obs") -> pd.Series:
     """Read one column of `obs` or `var` into memory."""
     if name not in frame.columns:
         raise KeyError(f"{name!r} is not a column of `adata.{where}`, which has: {some(list(frame.columns), 20)}.")
-    return frame[name] if isinstance(frame, pd.DataFrame) else in_memory(frame[[name]])[name]
+    values = frame[name] if isinstance(frame, pd.DataFrame) else in_memory(frame[[name]])[name]
+    if isinstance(dtype := values.dtype, np.dtype) and (dtype == np.float16 or not dtype.isnative):
+        return values.astype(np.float32 if dtype == np.float16 else dtype.newbyteorder())  # pandas cannot hash them
+    return values
 
 
 def numbers(frame: Any, name: str, where: str = "obs") -> np.ndarray:
@@ -109,6 +112,11 @@ def position_of(names: pd.Index, label: object) -> int:
     if name not in names:
         raise KeyError(f"There is no group {label!r}. The groups are {some(names, 20)}.")
     return names.tolist().index(name)
+
+
+def as_integers(labels: Any) -> pd.Index:
+    """Spell "1.0" as "1", since one missing value turns a column of numbered labels into floats."""
+    return make_index_unique(pd.Index(labels, dtype=object).str.replace(r"(?<=\d)\.0(?=, |$)", "", regex=True))
 
 
 def _categorical(labels: pd.Series, allow_missing: bool) -> pd.Categorical:

@@ -151,3 +151,45 @@ def test_errors(counts, atlas):
     query.var_names = "other_" + query.var_names
     with pytest.raises(ValueError, match="Too few genes in common: the counts have 0 of"):
         sw.pp.size_factors(query, fitted_on=atlas)
+
+
+@pytest.mark.parametrize("names", [["leiden"], ["leiden", "batch"]])
+def test_clusters_that_were_numbered_separately_are_left_aside(names):
+    query = sw.datasets.simulate(600, 1000, groups=24, depth=5000, rng=3)
+    codes = query.obs["group"].cat.codes
+    query.obs["leiden"], query.obs["batch"] = codes.astype(str), "first"
+    atlas = sw.pp.size_factors(query, names, copy=True)
+    assert gap(sw.pp.size_factors(query, fitted_on=atlas, copy=True), atlas).max() < 1e-5
+    query.obs["leiden"] = codes.where(codes < 6, 29 - codes).astype(str)
+    insisted = sw.pp.size_factors(query, names, fitted_on=atlas, copy=True)
+    with pytest.warns(UserWarning, match="numbered separately"):
+        sw.pp.size_factors(query, fitted_on=atlas)
+    assert gap(query, atlas).mean() < 0.1 * gap(insisted, atlas).mean()
+
+
+def test_numbered_labels_that_counts_do_not_show_are_kept(counts, recwarn):
+    query = counts.copy()
+    query.obs["donor"] = np.minimum(np.arange(query.n_obs) % 20, 4)
+    atlas = sw.pp.size_factors(query, ["group", "donor"], copy=True)
+    assert gap(sw.pp.size_factors(query, fitted_on=atlas, copy=True), atlas).max() < 1e-5
+    assert not recwarn
+
+
+def test_groups_of_new_cells_are_compared_in_the_atlas(counts, atlas):
+    with pytest.raises(ValueError, match="`fitted_on`"):
+        sw.get.composition_ratio(sw.pp.size_factors(counts, fitted_on=atlas, copy=True), "group_0", "group_1")
+
+
+def test_numbers_are_the_same_labels_as_floats():
+    query = sw.datasets.simulate(600, 1000, groups=24, depth=500, rng=3)
+    query.obs["cluster"] = query.obs["group"].cat.codes
+    atlas = sw.pp.size_factors(query, "cluster", copy=True)
+    query.obs["cluster"] = query.obs["cluster"].astype(float)
+    assert gap(sw.pp.size_factors(query, fitted_on=atlas, copy=True), atlas).max() < 1e-5
+
+
+def test_a_covariate_in_another_unit_is_refused(counts, atlas):
+    query = counts[:20].copy()
+    query.obs["age"] = 365 * (query.obs["age"] + 5)
+    with pytest.raises(ValueError, match=r"obs\['age'\].*same unit"):
+        sw.pp.normalize(query, fitted_on=atlas)

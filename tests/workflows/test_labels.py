@@ -40,3 +40,11 @@ def test_cases_are_predicted_and_not_controls(convert, event):
     sw.tl.relative_shift(adata, "status", penalty="ridge", n_folds=3)
     assert adata.uns["relative_shift"]["classes"][1] == event
     assert roc_auc_score(adata.obs["status"] == event, adata.obs["relative_shift_prediction"]) > 0.7
+
+
+@pytest.mark.parametrize("dtype", ["float16", ">i4", ">f8"])
+def test_labels_in_types_that_pandas_cannot_index(dtype):
+    adata = sw.datasets.simulate(60, 100)
+    adata.obs["arm"] = adata.obs["group"].cat.codes.to_numpy().astype(dtype)
+    results = [sw.pp.size_factors(adata, by, copy=True).obs["wrench_size_factor"] for by in ("arm", "group")]
+    np.testing.assert_allclose(*results)

@@ -14,8 +14,9 @@ from .._counts import Counts
 from .._estimators import DEFAULT_METHOD
 from .._estimators.robust import Applied, StoredModel
 from .._labels import column_names, numbers
-from .._report import info, some
+from .._report import info, listed, some
 from . import record, safety
+from .covariates import MAX_DEVIATIONS
 from .run import Plan
 from .source import genes_of
 
@@ -63,17 +64,30 @@ class Atlas:
 
     def plan(self, adata: AnnData, counts: Counts, groupby: str | Sequence[str] | None, *, masked: bool) -> Plan:
         """Apply the model to the genes in common and, where the new cells have them, its labels and covariates."""
-        counts = self._shared_genes(adata, counts, masked)
-        if groupby is None and set(names := self._columns("groupby")) <= set(adata.obs.columns):
+        counts, assumed = self._shared_genes(adata, counts, masked), groupby is None
+        if assumed and set(names := self._columns("groupby")) <= set(adata.obs.columns):
             groupby = names
         covariates = np.full((adata.n_obs, len(self.model.covariate_slopes)), np.nan)
         for position, name in enumerate(self._columns("covariates")):
             if name in adata.obs.columns:
-                covariates[:, position] = numbers(adata.obs, name)
+                covariates[:, position] = self._covariate(adata, name, position)
         genes = self._places(gene_names(adata, counts)[counts.mask])
-        method = replace(DEFAULT_METHOD, estimator=Applied(self.model, genes, covariates, float(self.record["run"])))
+        applied = Applied(self.model, genes, covariates, float(self.record["run"]), assumed)
+        method = replace(DEFAULT_METHOD, estimator=applied)
         labels = column_names(adata.obs, groupby, "groupby") or None
         return Plan(method, counts, labels, params={"fitted_on": True, "explicit_genes": True})
+
+    def _covariate(self, adata: AnnData, name: str, position: int) -> np.ndarray:
+        """Read a covariate, within the reach of its slope."""
+        values, mean = numbers(adata.obs, name), self.model.covariate_means[position]
+        if (deviations := self.record["model"].get("term_deviations")) is not None:
+            terms = (values - mean) * self.model.covariate_slopes[position]
+            if (far := abs(terms) > MAX_DEVIATIONS * np.asarray(deviations)[position]).any():
+                raise ValueError(
+                    f"`obs[{name!r}]` is over {MAX_DEVIATIONS} standard deviations from its mean in `fitted_on` "
+                    f"({mean:.3g}) for {listed(adata.obs_names[far])}. Use the same unit in both, or drop the column."
+                )
+        return values
 
     def _shared_genes(self, adata: AnnData, counts: Counts, masked: bool) -> Counts:
         """View the counts through the genes that the model has too."""

@@ -44,6 +44,11 @@ def composition_ratio(adata: AnnData, group: object, reference: object, *, key: 
     """
     check_anndata(adata)
     entry = stored_factors(adata, key).record
+    if entry["params"].get("fitted_on"):
+        raise ValueError(
+            f"The factors under {key!r} come from `fitted_on`, and have no errors of differences. Compare the groups "
+            "in that AnnData, or call `sw.pp.size_factors` on these counts with `groupby`."
+        )
     if "errors" not in entry:
         raise ValueError(
             f"The factors under {key!r} are from another method than 'robust', or from release 0.1, and have no errors "

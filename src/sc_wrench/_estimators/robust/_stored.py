@@ -8,14 +8,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import scipy.sparse as sp
 from scipy.special import softmax
 
 from ..._blas import one_blas_thread
 from ..._counts import Block, Counts
 from ..._geometric import geometric_mean
-from ..._labels import Groups
+from ..._labels import Groups, as_integers
+from ..._report import some, warn
 from .._estimate import Estimate
 from ._kinds import Kinds
 from ._lanes import blank
@@ -26,6 +26,8 @@ TRUSTED_LOADING = 0.9  # under 1, so that an axis whose genes are all missing st
 RIDGE = 1  # in cells
 MAX_GUESSED_LABELS = 128
 MIN_VARIANCE = 0.01  # of the scores within a label
+MIN_LABEL_ODDS = 0.01  # against the likeliest label; with less, a cell contradicts its own
+NUMBERED = r"(?:^|, )\d+(?:, |$)"  # a label, or one of its columns
 
 
 class Terms(NamedTuple):
@@ -125,7 +127,7 @@ def pack(fit: Fit, sample: Sample, placed: Placed, terms: Terms, size: np.ndarra
         unit=np.array([geometric_mean(size)]),
         typical_depth=np.array([geometric_mean(depth)]),
     )
-    return stored._asdict()
+    return stored._asdict() | {"term_deviations": terms.along.std(axis=0)}  # which earlier models lack
 
 
 @dataclass(frozen=True)
@@ -136,17 +138,33 @@ class Applied:
     genes: np.ndarray  # the places of the counts' columns in the model
     covariates: np.ndarray
     run: float  # the mark of the model's call, with which these cells may be concatenated to its own
+    labels_assumed: bool  # they were taken from columns that have the atlas's names, and may mean something else
 
     def __call__(self, counts: Counts, groups: Groups | None, rng: np.random.Generator) -> Estimate:
         """Make one pass. A label that the model lacks, or a NaN covariate, is predicted."""
-        stored, offsets = self.stored, np.full(counts.n_cells, np.nan)
+        stored = self.stored
         guess = stored.label_support, stored.label_offsets[stored.guessed_labels], stored.expected_terms
-        placed = counts.map(partial(_size_and_terms, stored.over(self.genes), *guess))
-        if groups is not None:
-            offsets = groups.spread(pd.Index(stored.labels), stored.label_offsets)[groups.codes]
+        labels = as_integers(stored.labels)
+        given = Groups.one(counts.n_cells) if groups is None else Groups(groups.codes, as_integers(groups.names))
+        checked = given.names.str.contains(NUMBERED) & self.labels_assumed
+        claimed = np.where(checked, labels[stored.guessed_labels].get_indexer(given.names), -1)
+        placed = counts.map(partial(_size_and_terms, stored.over(self.genes), *guess), claimed[given.codes])
+        unknown = _contradicted(given, placed[:, 1]) | (groups is None)
+        offsets = np.where(unknown, np.nan, given.spread(labels, stored.label_offsets))[given.codes]
         known = np.column_stack([offsets, (self.covariates - stored.covariate_means) * stored.covariate_slopes])
-        size = placed[:, 0] * np.exp(np.where(np.isfinite(known), known, placed[:, 1:]).sum(axis=1)) / stored.unit[0]
+        size = placed[:, 0] * np.exp(np.where(np.isfinite(known), known, placed[:, 2:]).sum(axis=1)) / stored.unit[0]
         return Estimate(size, details={"run": self.run}, typical_depth=float(stored.typical_depth[0]))
+
+
+def _contradicted(groups: Groups, contradicts: np.ndarray) -> np.ndarray:
+    """Mark the labels that most of their cells contradict. One or two cells may do so by chance."""
+    if (marked := np.bincount(groups.codes, contradicts) > groups.sizes / 2 + 1).any():
+        warn(
+            f"The cells or samples labelled {some(groups.names[marked])} are unlike those with the same labels in "
+            "`fitted_on`, as when clusters are numbered separately. Their labels are predicted from the counts "
+            "instead. To use them all the same, name their columns as `groupby`."
+        )
+    return marked
 
 
 def _discriminate(terms: Terms, sample: Sample, placed: Placed) -> tuple[np.ndarray, np.ndarray]:
@@ -180,8 +198,11 @@ def _features(placed: Placed) -> np.ndarray:
 
 
 def _size_and_terms(
-    model: Model, support: np.ndarray, offsets: np.ndarray, expected: np.ndarray, block: Block
+    model: Model, support: np.ndarray, offsets: np.ndarray, expected: np.ndarray, block: Block, claimed: np.ndarray
 ) -> np.ndarray:
+    """Give each cell its size, whether it contradicts the label `claimed` (-1 for none), and its predicted terms."""
     placed = model.place(block)
-    offset = softmax(support[0] + placed.scores @ support[1:], axis=1) @ offsets
-    return np.column_stack([placed.size, offset, _features(placed) @ expected])
+    chances = softmax(support[0] + placed.scores @ support[1:], axis=1)
+    unlikely = chances[np.arange(len(claimed)), claimed] < MIN_LABEL_ODDS * chances.max(axis=1)
+    contradicts = unlikely & (claimed >= 0) & (block.depth > 0)
+    return np.column_stack([placed.size, contradicts, chances @ offsets, _features(placed) @ expected])
