@@ -123,3 +123,12 @@ def test_w2_follows_flow_cytometry_in_the_ocean(real_data):
     sw.tl.compare_methods(adata, "layer_code", methods="w2")
     upper, _ = sw.pl.agreement(adata, against="fc_bacteria_per_ml", invert=True, show=False)
     assert upper.texts[0].get_text() == "r = 0.60\nn = 125"
+
+
+def test_the_reading_says_why_a_method_was_not_halved():
+    adata = sw.datasets.simulate(60, 40, groups=1, depth=250, depth_spread=0, n_spike_ins=8)
+    adata.X = np.random.default_rng(0).poisson(1, adata.shape) + 1
+    sw.tl.compare_methods(adata, methods=["total", "deseq", "spike_in"])
+    reading = adata.uns["wrench_compare_methods"]["reading"]
+    assert "With half the reads, the counts are too sparse for 'deseq'." in reading
+    assert "Halving does not apply to 'spike_in'" in reading

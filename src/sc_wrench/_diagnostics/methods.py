@@ -22,6 +22,7 @@ from .trend import correlation, slope
 HALVED_CELLS = 500
 MAX_HALVING_SHIFT = 0.1  # in log2
 UNTRIED = np.nan, np.nan
+MEASURED = ["spike_in", "load"]
 MIN_CELLS_TO_QUOTE = 10  # a smaller group's factor is noisy under any method
 
 
@@ -103,8 +104,11 @@ def reading(methods: pd.DataFrame, groups: pd.DataFrame, refused: list[str]) -> 
             f"Among them, the choice changes a fold change between groups by up to {np.exp(np.ptp(gap)):.2f}-fold "
             f"({gap.idxmax()!r} over {gap.idxmin()!r}, {first!r} against {second!r})."
         )
-    if shift.isna().any():
-        sentences.append(f"Halving could not be tried on {some(shift.index[shift.isna()], 20)}.")
+    untried = shift.index[shift.isna()]
+    if len(measured := untried.intersection(MEASURED)):
+        sentences.append(f"Halving does not apply to {some(measured)}, whose factors are measured.")
+    if len(refusing := untried.difference(MEASURED)):
+        sentences.append(f"With half the reads, the counts are too sparse for {some(refusing, 20)}.")
     if refused:
         sentences.append(f"No factors from {some(refused, 20)}.")
     return " ".join(sentences)

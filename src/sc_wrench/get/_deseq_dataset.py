@@ -66,11 +66,12 @@ def deseq_dataset(
     True
     """
     _check(adata, options)
-    stored, design = stored_factors(adata, key), _read_design(adata, design)
-    counts = recorded_counts(adata, layer, key, mask_var=np.ones(adata.n_vars, bool))
-    stored.verify(counts)
+    stored = stored_factors(adata, key)
     # An empty sample's factor of 1 is a placeholder: its zeros would pass for measurements at a typical depth.
     kept = stored.depth > 0
+    design = _read_design(adata, design, kept)
+    counts = recorded_counts(adata, layer, key, mask_var=np.ones(adata.n_vars, bool))
+    stored.verify(counts)
     if not kept.any():
         raise ValueError("None of these samples has counts. Check the filters applied to them.")
     dense = counts.take(kept).map(partial(_whole_counts, n_genes=adata.n_vars))
@@ -115,13 +116,17 @@ def _check(adata: AnnData, options: dict[str, Any]) -> None:
             )
 
 
-def _read_design(adata: AnnData, design: str | pd.DataFrame) -> str | pd.DataFrame:
+def _read_design(adata: AnnData, design: str | pd.DataFrame, kept: np.ndarray) -> str | pd.DataFrame:
     """Check a formula's columns, or put a matrix in the order of the samples."""
     if not isinstance(design, pd.DataFrame):
         from .._anndata import formula  # formulaic is slow to import
 
         for name in formula.variables(formula.parse(design), adata.obs.columns):
-            column(adata.obs, name)
+            if (missing := column(adata.obs, name).isna().to_numpy() & kept).any():
+                raise ValueError(
+                    f"`obs[{name!r}]`, which `design` reads, is missing for {some(adata.obs_names[missing])}. Fill in "
+                    "the values, or remove those samples."
+                )
         return design
     if design.index.equals(pd.RangeIndex(adata.n_obs)):
         return design.set_axis(adata.obs_names)

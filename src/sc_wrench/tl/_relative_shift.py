@@ -56,7 +56,8 @@ def relative_shift(
         Samples × parts, as counts or proportions, such as :func:`~sc_wrench.pp.composition` returns.
     outcome
         The column of `.obs` to predict. Numbers, 0 and 1 included, are fitted by least squares. Booleans and two
-        labels are fitted by logistic loss, as the log odds of the second category.
+        labels are fitted by logistic loss, as the log odds of the second category. A label such as "control" or
+        "healthy" goes first, as the reference, unless the categories are ordered.
     tree
         The columns of `.var` that hold the hierarchy, from the coarsest rank to the finest, with gaps or as whole
         lineages; or a Newick file or a :class:`~sc_wrench.regression.Tree` that has a tip for each of `var_names`.
