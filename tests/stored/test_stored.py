@@ -21,6 +21,19 @@ def stored(request):
     return ad.read_h5ad(Path(__file__).with_name(f"{request.param}.h5ad"))
 
 
+def test_its_regression_still_predicts(stored):
+    query = ad.AnnData(stored.layers["counts"], stored.obs[[]], stored.var[[]])[:, ::-1].copy()
+    sw.tl.predict(query, stored)
+    np.testing.assert_allclose(query.obs["relative_shift_prediction"], stored.obs["outcome"], atol=0.1)
+
+
+def test_its_factors_still_reach_pydeseq2(stored):
+    pytest.importorskip("pydeseq2")
+    dataset = sw.get.deseq_dataset(stored, "~ outcome")
+    np.testing.assert_array_equal(dataset.obs["size_factors"], stored.obs["wrench_size_factor"])
+    np.testing.assert_array_equal(dataset.X, dense(stored.layers["counts"]))
+
+
 @pytest.mark.parametrize("plot", PLOTS)
 def test_it_plots(stored, plot):
     getattr(sw.pl, plot)(stored, show=False)
