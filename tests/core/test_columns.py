@@ -1,9 +1,10 @@
-"""CSC matrices that are surveyed in several tasks."""
+"""Sparse matrices whose rows are hard to reach."""
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
+import sc_wrench as sw
 from sc_wrench._counts._columns import MarkedColumns
 
 
@@ -27,3 +28,17 @@ def test_a_row_beyond_the_matrix_is_refused(counts):
     counts.indices[-1] = 50
     with pytest.raises(ValueError, match="outside its 50 rows"):
         MarkedColumns(counts, 7, 2)
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+@pytest.mark.parametrize("dtype", ["f2", ">i4"])
+@pytest.mark.filterwarnings("ignore:.*had no counts")
+def test_values_that_scipy_cannot_slice_give_the_same_result(layout, dtype):
+    clean = sw.datasets.simulate(3000, 60, depth=200)
+    clean.X = clean.X.asformat(layout)
+    odd = clean.copy()
+    odd.X.data = odd.X.data.astype(dtype)
+    for adata in (clean, odd):
+        adata.X.data[: adata.X.indptr[1]] = 0  # an empty line, so that the cells read are not consecutive
+        sw.pp.normalize(adata)
+    np.testing.assert_allclose(odd.X.data, clean.X.data, rtol=1e-6)

@@ -1,5 +1,6 @@
-"""Write the current format's file for test_stored.py. Files of earlier formats are never written again."""
+"""Write this release's file for test_stored.py. Earlier files are never written again."""
 
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -23,4 +24,4 @@ if __name__ == "__main__":
     sw.tl.pseudocount_bias(adata, groupby="group")
     sw.tl.spike_in_trend(adata, "group")
     sw.tl.compare_methods(adata, "group")
-    adata.write_h5ad(Path(__file__).with_name(f"format-{adata.uns['wrench']['format']}.h5ad"))
+    adata.write_h5ad(Path(__file__).with_name(f"{version('sc-wrench')}.h5ad"))

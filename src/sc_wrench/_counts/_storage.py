@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -170,6 +171,9 @@ def reader_for(matrix: Any, n_jobs: int | None = 1) -> Reader:
         with reading():
             matrix = matrix.to_memory()
     if sp.issparse(matrix):
+        if matrix.dtype == np.float16 or not matrix.dtype.isnative:  # scipy holds such values, but cannot slice them
+            matrix = copy.copy(matrix)
+            matrix.data = as_float(matrix.data)
         return CscReader(matrix, n_jobs) if matrix.format == "csc" else CsrReader(matrix.tocsr())
     if is_on_disk(matrix):
         return BackedDenseReader(matrix)

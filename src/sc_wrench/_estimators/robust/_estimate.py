@@ -33,6 +33,8 @@ def estimate(
     counts: Counts, groups: Groups | None, rng: np.random.Generator, *, covariates: pd.DataFrame | None = None
 ) -> Estimate:
     """Read the counts twice: a sample of the cells, and then all of them."""
+    if covariates is not None:
+        _refuse_dependent(covariates)  # before any pass, and again once the empty cells are known
     sample = read_sample(counts, groups, rng)
     fit = fit_model(sample, counts.n_genes, counts.n_jobs)
     size, kinds = counts.map(partial(_size_and_kind, model=fit.model)).T
