@@ -11,11 +11,13 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
 from .._estimators._exp import exp
 from .._jit import kernel
 
 CANDIDATES, MAX_FEATURES, ROUNDS = 48, 1500, 15
+SHARPNESS = 8.0  # a hard cut would turn the slightest difference between errors into a choice
 # Each pair holds for changes that follow the hidden factors, and so come in modules, and for changes that do not.
 INDEPENDENT_FEATURES = 60.0, 400.0  # no number of features counts for more
 PRIOR_UNCHANGED = 1.0, 15.0
@@ -37,15 +39,27 @@ def find_shift(changes: np.ndarray, errors: np.ndarray, sporadic: float, by_dept
     library size implies, and the centre of a wide Cauchy prior.
     """
     order = np.argsort(changes)
-    if len(order) > MAX_FEATURES:  # the precise half knows most, and evenly spaced ranks stand for it
-        order = order[errors[order] <= np.quantile(errors, max(0.5, MAX_FEATURES / len(order)))]
-        order = order[np.linspace(0, len(order) - 1, min(MAX_FEATURES, len(order))).round().astype(int)]
+    if len(order) > MAX_FEATURES:
+        order = order[_precise_sample(changes[order], errors[order])]
     changes, errors = changes[order], errors[order]
     shift = _posterior(changes, errors, sporadic, by_depth)
     if shift.unchanged_share >= 0.5:
         return shift
     # Changes of most features are not sporadic, whatever the hidden factors say.
     return _posterior(changes, errors, sporadic * max(4 * shift.unchanged_share - 1, 0), by_depth)
+
+
+def _precise_sample(changes: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Take evenly spaced ranks among the sorted changes, mostly from the precise half, which knows most.
+
+    A rise brings reads, and so precision. The errors' trend with the change is therefore taken out first, or features
+    that rose would be favoured and pull the shift after them.
+    """
+    logs, weights = np.log(errors), 1 / (errors**2 + changes.var())
+    centred = changes - np.average(changes, weights=weights)
+    logs -= centred * ((weights * centred) @ logs / (weights @ centred**2 + 1e-12))
+    ranks = np.cumsum(expit(SHARPNESS * (np.quantile(logs, max(0.5, MAX_FEATURES / len(logs))) - logs)))
+    return np.searchsorted(ranks, (np.arange(MAX_FEATURES) + 0.5) / MAX_FEATURES * ranks[-1])
 
 
 def _posterior(changes: np.ndarray, errors: np.ndarray, sporadic: float, by_depth: float) -> Shift:
