@@ -116,16 +116,20 @@ class LinearFit:
         """Learn the variances and the correlation from all features.
 
         Fitting the contrast would favour the samples that agree with it, and leaving it out those that do not. So
-        the residuals keep the changes that noise can explain, and lose the others.
+        the residuals keep the changes that noise can explain, and lose the others. What they lose is taken from the
+        degrees of freedom too, or a sample that is alone on its side would pass for a quiet one.
         """
         n_samples, n_features = values.shape
         residuals, axis = design.under_null(values), design.direction / np.linalg.norm(design.direction)
         along = axis @ residuals
         residuals -= np.outer(axis, along)
-        noise = np.sum(residuals**2, axis=0) / (n_samples - design.others.shape[1] - 1) + TOLERANCE**2
+        spare = n_samples - design.others.shape[1] - 1
+        noise = np.sum(residuals**2, axis=0) / spare + TOLERANCE**2
         residuals = standardized(residuals + np.outer(axis, along / (1 + (along**2 / noise / CHANCE_T**2) ** 2)))
-        freedom = np.maximum(1 - np.sum(design.others**2, axis=1), TOLERANCE)
-        observed = np.sum(residuals**2, axis=1) * freedom.mean() / freedom
+        squares, kept = np.sum(residuals**2, axis=1), np.sum((axis @ residuals) ** 2)
+        lost = max(1 - kept * spare / max(squares.sum() - kept, TOLERANCE), 0)
+        freedom = np.maximum(1 - np.sum(design.others**2, axis=1) - lost * axis**2, TOLERANCE)
+        observed = squares * freedom.mean() / freedom
         variances = (observed + 10) / (n_features + 10)  # ten features' worth of equal variances
         if design.units.max() + 1 == n_samples:
             return cls(design, variances)

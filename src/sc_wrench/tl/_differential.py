@@ -137,7 +137,10 @@ def differential(
             if model.has_lone_side and by is not None:
                 raise UntestableError("one side of the contrast has no replicates")
             if model.has_lone_side:
-                warn("One side of the contrast has no replicates. It is taken to vary as much as the other.")
+                warn(
+                    "One side of the contrast has no replicates. It is taken to vary at least as much as the other, "
+                    "but whatever is peculiar to that sample may be called a change."
+                )
             tested = abundant(table := sums[rows], min_counts)
             factors = None if given is None else given[rows]
             comparison = compare(table.compress(tested, axis=1), model, depth[rows], anchors[tested], factors)
