@@ -31,6 +31,18 @@ def unequal_depth():
     print("Unequal depth, calls in ten runs: ours {}; rank_genes_groups {}".format(*np.transpose(found)))
 
 
+def few_donors():
+    """Small random groups of unrelated donors. Nothing changes."""
+    donors, rng = read("pickrell2010_lcl"), np.random.default_rng(0)
+    for sizes in ((2, 2), (2, 3), (3, 3), (1, 3), (1, 8)):
+        runs_with_calls = 0
+        for _ in range(100):
+            adata = donors[rng.choice(donors.n_obs, sum(sizes), replace=False)].copy()
+            adata.obs["x"] = np.repeat([0, 1], sizes)
+            runs_with_calls += our_calls(adata).any()
+        print(f"Random donors, {sizes[0]} against {sizes[1]}: {runs_with_calls} of 100 runs make a call")
+
+
 def screens():
     for name, treated in {"crispr_evers2016": "after", "crispr_sanson2018": "trt"}.items():
         adata = read(name)
@@ -39,6 +51,9 @@ def screens():
         for method in METHODS:
             found = calls(method, [adata])[0] != 0
             print(f"{name}, {NAMES[method]}: {found[controls].mean():.1%} of controls, {found.mean():.1%} of all")
+        shares = np.log2(adata.X[:, controls].sum(axis=1) / adata.X.sum(axis=1))
+        truth, ours = np.polyfit(adata.obs["x"], shares, 1)[0], adata.uns["wrench_differential"]["groups"].iloc[0]
+        print(f"  shift {ours['shift']:.2f} ± {ours['normalization_error']:.2f}; by the controls' total {truth:.2f}")
         change = sw.get.differential(adata).set_index("feature").filter(like="log2")
         print(
             "  controls' log2 changes",
@@ -84,5 +99,5 @@ def crohns():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for check in (unequal_depth, screens, yeast, crohns):
+    for check in (unequal_depth, few_donors, screens, yeast, crohns):
         check()

@@ -192,12 +192,34 @@ def test_a_diet_that_moves_most_taxa_leaves_the_normalization_open(real_data):
 
 @pytest.mark.filterwarnings("ignore:One side")
 @pytest.mark.parametrize(
-    ("design", "labels"), [("~ pair + condition", "abab"), ("~ condition", "aabb"), ("~ condition", "abb")]
+    ("design", "labels"),
+    [("~ pair + condition", "abab"), *[("~ condition", labels) for labels in ("aabb", "abb", "abbb", "aabbb")]],
 )
-def test_three_or_four_random_donors_seldom_give_a_call(real_data, design, labels):
+def test_a_few_random_donors_seldom_give_a_call(real_data, design, labels):
     donors, rng, runs_with_calls = real_data("pickrell2010_lcl"), np.random.default_rng(1), 0
-    for _ in range(20):
+    for _ in range(40):
         adata = donors[rng.choice(donors.n_obs, len(labels), replace=False)].copy()
-        adata.obs = adata.obs.assign(condition=list(labels), pair=list("xxyy")[: len(labels)])
+        adata.obs = adata.obs.assign(condition=list(labels), pair=list("xxyyz")[: len(labels)])
         runs_with_calls += results(adata, design)["adjusted_p_value"].min() < 0.1
+    assert runs_with_calls <= 6
+
+
+def test_a_few_erratic_features_seldom_give_a_call():
+    runs_with_calls = 0
+    for seed in range(30):
+        scatter = np.random.default_rng(seed + 100).normal(0, 2, (5, 3000)) * (np.arange(3000) < 60)
+        runs_with_calls += called(results(study((2, 3), 3000, level=300, noise=0.2, extra=scatter, seed=seed))).any()
     assert runs_with_calls <= 5
+
+
+def test_two_against_two_borrow_from_features_that_vary_alike():
+    assert called(results(study((2, 2), 3000, changed=0.05, fold=3, level=300)))[:150].mean() > 0.3
+
+
+@pytest.mark.filterwarnings("ignore:One side")
+def test_the_controls_of_a_screen_set_the_scale_better_than_library_size(real_data):
+    adata = real_data("crispr_sanson2018")
+    sw.tl.differential(adata, "~ group", ("group", "trt", "ctl"))
+    shares = np.log2(adata.X[:, adata.var["unchanged"].to_numpy()].toarray().sum(1) / np.ravel(adata.X.sum(1)))
+    truth = shares[1:].mean() - shares[0]
+    assert abs(adata.uns["wrench_differential"]["groups"]["shift"].item() - truth) < 0.75 * abs(truth)

@@ -30,7 +30,7 @@ def test_cells_are_summed_as_scanpy_sums_them():
     sw.tl.differential(sums, "~ donor + condition", B_OVER_A, layer="sum")
     assert_frame_equal(sw.get.differential(adata, T_CELLS).drop(columns="type"), sw.get.differential(sums))
     assert_frame_equal(by_type(adata, sample=["donor", "condition"]), table)
-    strong = table.query("adjusted_p_value < 0.001")
+    strong = table.query("adjusted_p_value < 0.01")
     assert set(strong["type"]) == {T_CELLS}
     assert set(strong["feature"]) == set(adata.var_names[:10])
 

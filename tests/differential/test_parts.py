@@ -105,16 +105,35 @@ def test_noisy_samples_and_correlated_subjects_are_learnt():
     assert LinearFit.suited_to(design, values).weights[0] / LinearFit(design, 1.0, 0.5).weights[0] < 0.4
 
 
+@pytest.mark.parametrize("others", [2, 3, 8])
+def test_a_sample_alone_on_its_side_does_not_pass_for_a_quiet_one(others):
+    dose = np.append(1.0, np.zeros(others))
+    values = np.random.default_rng(0).normal(size=(others + 1, 5000)) + 10 * np.outer(dose, np.arange(5000) < 1500)
+    model = LinearFit.suited_to(Design.of(np.column_stack([np.ones(others + 1), dose]), np.array([0, 1.0])), values)
+    assert np.mean(np.sum(model.scores(values) ** 2, axis=0)) / model.freedom.sum() == pytest.approx(
+        1 + 1 / others, rel=0.06
+    )
+
+
 def test_moderation_equals_limma():
     # limma 3.54: squeezeVar(exp(2 * sin(1:60)), df = 4)
-    variances, freedom = moderate(np.exp(2 * np.sin(np.arange(1, 61))), 4, np.ones(60))
+    (variances, _), (freedom, _), _ = moderate(np.exp(2 * np.sin(np.arange(1, 61))), 4, np.ones(60))
     assert freedom - 4 == pytest.approx(2.25613, rel=1e-3)
     np.testing.assert_allclose(variances[:4], [3.74195, 4.24183, 1.14912, 0.44199], rtol=1e-3)
 
 
+def test_the_chance_of_being_erratic_follows_bayes_rule():
+    observed = np.exp(2 * np.sin(np.arange(1, 61)))
+    variances, freedom, erratic = moderate(observed, 4, np.ones(60))
+    usual, prior_freedom = (variances[0] * freedom[0] - 4 * observed) / (freedom[0] - 4), freedom[0] - 4
+    odds = stats.f.pdf(observed, 4, 2, scale=8 * usual) / stats.f.pdf(observed, 4, prior_freedom, scale=usual) / 19
+    np.testing.assert_allclose(erratic, odds / (1 + odds))
+    np.testing.assert_allclose(variances[1], (2 * 8 * usual + 4 * observed) / 6)
+
+
 def test_moderation_follows_a_trend():
     abundance = np.geomspace(0.1, 10, 3000)
-    variances, _ = moderate(np.random.default_rng(0).chisquare(6, 3000) / 6 / abundance, 6, abundance)
+    variances = moderate(np.random.default_rng(0).chisquare(6, 3000) / 6 / abundance, 6, abundance).variances[0]
     assert np.log(variances * abundance).std() < 0.15
 
 
@@ -141,6 +160,13 @@ def test_the_shift_is_the_peak_and_not_the_middle(n_features):
     assert shift.value == pytest.approx(0.7, abs=0.04)
     assert shift.standard_error < 0.05
     assert shift.unchanged_share == pytest.approx(0.4, abs=0.08)
+
+
+def test_the_shift_does_not_follow_the_features_that_a_rise_made_precise():
+    rng = np.random.default_rng(0)
+    changes = rng.normal(0, 0.5, 10_000)
+    errors = 0.5 * np.exp(rng.normal(0, 0.2, 10_000) - 0.3 * changes)
+    assert find_shift(changes, errors, 0.5, 0.0).value == pytest.approx(0, abs=0.12)
 
 
 def test_two_equal_peaks_leave_the_shift_open():

@@ -20,13 +20,15 @@ if TYPE_CHECKING:
 class FoldChanges:
     """Natural log fold changes over the range of the dose.
 
-    `reads` are those that both sides have in common; with few, a change is only a bound. `sporadic` is the probability
-    that the changes do not follow the hidden factors.
+    `errors` and `degrees_of_freedom` have a row for an ordinary feature and one for an erratic feature, and `erratic`
+    is the probability of the second. `reads` are those that both sides have in common; with few, a change is only a
+    bound. `sporadic` is the probability that the changes do not follow the hidden factors.
     """
 
     change: np.ndarray
-    error: np.ndarray
+    errors: np.ndarray
     degrees_of_freedom: np.ndarray
+    erratic: np.ndarray
     reads: np.ndarray
     sporadic: float
 
@@ -54,23 +56,23 @@ def fit_changes(
     estimates -= curvature
 
     loadings, usual, variances, doubt = _split_scatter(model, logs)
-    variances, pooled_freedom = moderate(variances, model.degrees_of_freedom - len(loadings), logs.mean(axis=0))
-    freedom = 1 / (1 / pooled_freedom + doubt)
+    variances, freedom, erratic = moderate(variances, model.degrees_of_freedom - len(loadings), logs.mean(axis=0))
+    freedom = 1 / (1 / freedom + doubt)
     # A shallow side that is all zeros shows no scatter, but has that of counting.
     variances = np.maximum(variances, counting_noise * (model.weights**2 @ np.exp(np.minimum(log_kept, 0))))
     variances += (curvature / 2) ** 2  # it is exact only for very low and for high counts
     if not len(loadings):
-        return FoldChanges(estimates / response, np.sqrt(variances) / response, freedom, reads, 0.5)
-    noise = np.sqrt(variances)
+        return FoldChanges(estimates / response, np.sqrt(variances) / response, freedom, erratic, reads, 0.5)
+    noise = np.sqrt(variances[0])
     imbalance = chance_imbalance(estimates / noise, loadings / noise, response / noise, usual)
     estimates -= imbalance.mean @ loadings
     if anchors is not None:
-        weights = anchors * response / variances
+        weights = anchors * response / variances[0]
         loadings -= np.outer(loadings @ weights / (response @ weights), response)
     # The loadings hold the feature's own noise too: it enters with the correction, and must not count twice.
     variances *= max(1 + imbalance.mean @ imbalance.mean - np.trace(imbalance.covariance), 0.5)
     variances += np.sum(loadings * (imbalance.covariance @ loadings), axis=0)
-    return FoldChanges(estimates / response, np.sqrt(variances) / response, freedom, reads, imbalance.chance)
+    return FoldChanges(estimates / response, np.sqrt(variances) / response, freedom, erratic, reads, imbalance.chance)
 
 
 def _split_scatter(model: LinearFit, logs: np.ndarray) -> _Scatter:

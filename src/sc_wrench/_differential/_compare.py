@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 MIN_ANCHORS, MAX_ANCHORS = 5, 2000
 OFFSET_ROUNDS = 3
 MIN_RELATIVE_DEPTH = 0.01
+LEVEL = 0.05  # of the intervals
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,9 @@ def compare(
         log_size = log_size + shift.value * design.dose
 
     to_log2 = 1 / (np.log(2) * design.span)
-    change, error = changes.change - shift.value, np.hypot(changes.error, shift.standard_error)
-    standard_error, low, high = _interval(change, error, changes)
-    p_values = _p_values(change, error, changes.degrees_of_freedom)
+    change, errors = changes.change - shift.value, np.sqrt(changes.errors**2 + shift.standard_error**2)
+    standard_error, low, high = _interval(change, errors[0], changes)
+    p_values = _p_values(change, errors, changes)
     total = fit_changes(counts, design, log_depth)
     features = {
         "log2_fold_change": change * to_log2,
@@ -73,13 +74,13 @@ def compare(
         "adjusted_p_value": adjust(p_values),
         "mean_abundance": np.exp(log_size.mean() - log_size) @ counts / len(counts),
         "log2_fold_change_total": total.change * to_log2,
-        "adjusted_p_value_total": adjust(_p_values(total.change, total.error, total.degrees_of_freedom)),
+        "adjusted_p_value_total": adjust(_p_values(total.change, total.errors, total)),
     }
     summary = {
         "shift": float(design.direction @ (log_size - log_depth)) * to_log2,
         "normalization_error": shift.standard_error * to_log2,
         "unchanged_share": shift.unchanged_share,
-        "degrees_of_freedom": float(changes.degrees_of_freedom.max()),
+        "degrees_of_freedom": float(changes.degrees_of_freedom[0].max()),
     }
     return Comparison(features, summary)
 
@@ -90,7 +91,7 @@ def _interval(change: np.ndarray, error: np.ndarray, changes: FoldChanges) -> tu
     `error` is that of the test against zero. A change can be certain and its size not, if the poorer side has few
     reads, so the error runs from that one at zero to the counting error at the estimate.
     """
-    quantile = _quantile(changes.degrees_of_freedom)
+    quantile = _quantile(changes.degrees_of_freedom[0])
     local = np.maximum(error, np.sqrt(2 / (changes.reads + 0.5)))
     inward = quantile * local / (1 + quantile * (local - error) / np.maximum(np.abs(change), quantile * error))
     outward = quantile * local
@@ -100,11 +101,19 @@ def _interval(change: np.ndarray, error: np.ndarray, changes: FoldChanges) -> tu
 def _quantile(freedom: np.ndarray) -> np.ndarray:
     """Interpolate Student's 97.5% point, which is slow to compute for every feature."""
     grid = np.geomspace(freedom.min(), freedom.max(), 128)
-    return np.interp(freedom, grid, stdtrit(grid, 0.975))
+    return np.interp(freedom, grid, stdtrit(grid, 1 - LEVEL / 2))
 
 
-def _p_values(change: np.ndarray, error: np.ndarray, freedom: np.ndarray) -> np.ndarray:
-    return 2 * stdtr(freedom, -np.abs(change) / error)
+def _p_values(change: np.ndarray, errors: np.ndarray, changes: FoldChanges) -> np.ndarray:
+    """Take Student's tail, or the chance that the feature is erratic and strayed this far, if that is larger.
+
+    That chance is kept below `LEVEL`, so that the p-values agree with the intervals.
+    """
+    scores, freedom = -np.abs(change) / errors, changes.degrees_of_freedom
+    p_values, erratic = 2 * stdtr(freedom[0], scores[0]), np.minimum(changes.erratic, LEVEL)
+    small = p_values < erratic
+    p_values[small] = np.maximum(p_values[small], erratic[small] * 2 * stdtr(freedom[1, small], scores[1, small]))
+    return p_values
 
 
 def _log_size_factors(counts: np.ndarray, design: Design, log_depth: np.ndarray, anchors: np.ndarray) -> np.ndarray:
@@ -124,7 +133,7 @@ def _fit_with_shift(
     counts: np.ndarray, design: Design, log_depth: np.ndarray, log_size: np.ndarray, anchors: np.ndarray
 ) -> tuple[FoldChanges, Shift]:
     changes = fit_changes(counts, design, log_size, anchors)
-    as_normal = changes.error * _quantile(changes.degrees_of_freedom) / ndtri(0.975)
+    as_normal = changes.errors[0] * _quantile(changes.degrees_of_freedom[0]) / ndtri(1 - LEVEL / 2)
     # Features that one side lacks pile up at their bounds, which must not pass for a peak.
     errors = np.hypot(as_normal, 2 / (changes.reads + 0.01))
     by_depth = float(design.direction @ (log_depth - log_size))
