@@ -16,7 +16,7 @@ PLOTS = [
 ]
 
 
-@pytest.fixture(params=["0.1.0", "format-2"])
+@pytest.fixture(params=["0.1.0", "format-2", "0.2.0"])
 def stored(request):
     return ad.read_h5ad(Path(__file__).with_name(f"{request.param}.h5ad"))
 
@@ -56,8 +56,8 @@ def test_its_record_still_explains_and_guards_the_matrix(stored, tmp_path):
     np.testing.assert_array_equal(dense(ad.read_zarr(tmp_path / "again.zarr").layers["counts"]), counts)
 
 
-def test_format_2_still_applies_its_models_and_gives_its_tables():
-    stored = ad.read_h5ad(Path(__file__).with_name("format-2.h5ad"))
+@pytest.mark.parametrize("stored", ["format-2", "0.2.0"], indirect=True)
+def test_format_2_still_applies_its_models_and_gives_its_tables(stored):
     query = ad.AnnData(stored.layers["counts"], stored.obs[["group", "outcome"]], stored.var[[]])[:5].copy()
     sw.pp.size_factors(query, fitted_on=stored)
     np.testing.assert_allclose(query.obs["wrench_size_factor"], stored.obs["wrench_size_factor"][:5], rtol=1e-4)

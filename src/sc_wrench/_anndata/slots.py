@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from anndata import AnnData
 
-from .._counts import is_lazy, is_on_disk, reading
+from .._counts import is_lazy, is_on_disk, reading, sliceable
 from .._report import some
 
 X = "X"
@@ -134,6 +134,7 @@ def peek(matrix: Any, n_rows: int = PEEKED_ROWS, *, first: bool = False) -> sp.c
     spread = not (first or is_lazy(matrix) or is_on_disk(matrix))
     matrix = matrix.tocsr() if getattr(matrix, "format", "csr") not in ("csr", "csc") else matrix
     with reading():
+        matrix = sliceable(matrix)
         rows = matrix[:: matrix.shape[0] // n_rows + 1] if spread else matrix[:n_rows]
         rows = rows.compute() if is_lazy(rows) else rows
     tidy = sp.csr_array(rows.astype(np.float64))

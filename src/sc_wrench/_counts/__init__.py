@@ -6,7 +6,7 @@ from ._counts import Counts
 from ._damage import reading
 from ._divide import divide_rows, make_room
 from ._margins import detected_genes, filled_cells, gene_totals
-from ._storage import is_lazy, is_on_disk
+from ._storage import is_lazy, is_on_disk, sliceable
 
 __all__ = [
     "Block",
@@ -22,4 +22,5 @@ __all__ = [
     "is_on_disk",
     "make_room",
     "reading",
+    "sliceable",
 ]

@@ -171,9 +171,7 @@ def reader_for(matrix: Any, n_jobs: int | None = 1) -> Reader:
         with reading():
             matrix = matrix.to_memory()
     if sp.issparse(matrix):
-        if matrix.dtype == np.float16 or not matrix.dtype.isnative:  # scipy holds such values, but cannot slice them
-            matrix = copy.copy(matrix)
-            matrix.data = as_float(matrix.data)
+        matrix = sliceable(matrix)
         return CscReader(matrix, n_jobs) if matrix.format == "csc" else CsrReader(matrix.tocsr())
     if is_on_disk(matrix):
         return BackedDenseReader(matrix)
@@ -181,6 +179,14 @@ def reader_for(matrix: Any, n_jobs: int | None = 1) -> Reader:
         return DenseReader(matrix)
     kind = f"{type(matrix).__module__}.{type(matrix).__name__}"
     raise TypeError(f"Counts cannot be read from a {kind}. Convert them to a NumPy array or a SciPy sparse matrix.")
+
+
+def sliceable(matrix: Any) -> Any:
+    """Convert float16 and big-endian values, which a SciPy matrix can hold but not slice."""
+    if sp.issparse(matrix) and (matrix.dtype == np.float16 or not matrix.dtype.isnative):
+        matrix = copy.copy(matrix)
+        matrix.data = as_float(matrix.data)
+    return matrix
 
 
 def side_by_side(tiles: list[Any]) -> Any:
