@@ -218,12 +218,12 @@ class Inputs:
         return shell(adata)
 
     def seconds(self, name):
-        """The least of a few calls, or one long one."""
+        """The least of two calls or more, since one can wait seconds for a virtual machine's fresh memory."""
         from common import shell
 
         call, times = calls()[name], []
         prepared = self.after(call.kind, call.after)
-        while len(times) < MAX_REPEATS and sum(times) < ENOUGH_SECONDS[self.size]:
+        while len(times) < 2 or (len(times) < MAX_REPEATS and sum(times) < ENOUGH_SECONDS[self.size]):
             times.append(once(name, adata := shell(prepared)))
         if any(other.after == name for other in calls().values()):
             self.made[call.kind, name] = adata
