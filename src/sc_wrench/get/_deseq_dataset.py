@@ -78,6 +78,7 @@ def deseq_dataset(
     if not kept.all():
         warn(f"Leaving out {counted(int((~kept).sum()), 'sample')} without counts ({counts.name_cells(~kept)}).")
     obs = in_memory(adata.obs)[kept].copy()
+    obs.index = obs.index.astype(object)  # anndata 0.12 finds the names of a file from pandas 3 unequal to themselves
     for name in obs.select_dtypes("category"):
         obs[name] = obs[name].cat.remove_unused_categories()
     obs["size_factors"] = stored.size[kept]
