@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import pairwise
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -47,6 +48,14 @@ def meanwhile(work: Callable[[], T], n_jobs: int | None) -> Iterator[Callable[[]
 def run_edges(cumulated_cost: np.ndarray, cost_per_run: int) -> np.ndarray:
     """Cut consecutive items into runs that cost about the same, and return the edges of the runs."""
     return np.append(np.flatnonzero(np.diff(cumulated_cost // cost_per_run, prepend=-1)), len(cumulated_cost))
+
+
+def over_lines(
+    work: Callable[[slice, np.ndarray], T], indptr: np.ndarray, entries_per_run: int, n_jobs: int | None
+) -> Iterator[T]:
+    """Yield `work(lines, their indptr)` for runs of a sparse matrix's lines, which the data alone decide."""
+    runs = list(pairwise(run_edges(indptr[:-1], entries_per_run)))
+    return in_threads(lambda run: work(slice(*run), indptr[run[0] : run[1] + 1]), runs, n_jobs)
 
 
 def in_threads(work: Callable[[Any], T], items: Sequence[Any], n_jobs: int | None = None) -> Iterator[T]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 from anndata import AnnData
@@ -48,6 +50,12 @@ class Destination:
                     "`adata.raw` holds an earlier normalization, which scanpy's marker tests and plots will read in "
                     "place of this one. Set `adata.raw = adata` again after `log1p`, or `adata.raw = None`."
                 )
+
+
+def check_target_sum(target_sum: float | None) -> None:
+    """Refuse what cannot be the scale of a normalized matrix."""
+    if target_sum is not None and not (isinstance(target_sum, Real) and 0 < target_sum < math.inf):
+        raise ValueError(f"`target_sum` must be a positive number, or None; got {target_sum!r}.")
 
 
 def choose(adata: AnnData, source: str, out_layer: str | None) -> Destination:

@@ -5,13 +5,14 @@ from ._compare import Row, compare_rows
 from ._counts import Counts
 from ._damage import reading
 from ._divide import divide_rows, make_room
-from ._margins import detected_genes, filled_cells, gene_totals
+from ._margins import add_rows, detected_genes, filled_cells, gene_totals
 from ._storage import is_lazy, is_on_disk, sliceable
 
 __all__ = [
     "Block",
     "Counts",
     "Row",
+    "add_rows",
     "compare_rows",
     "detected_genes",
     "divide_rows",

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from .._jit import kernel, prefetch
-from .._threads import in_threads, run_edges
+from .._threads import over_lines
 from ._block import CorruptMatrixError
 
 MIN_SURVEY_ENTRIES = 2**22  # in one task
@@ -33,13 +32,11 @@ class MarkedColumns:
         self.cells, self.values, self.lengths = matrix.indices, matrix.data, np.zeros(n_cells, np.int64)
         self.marks = np.empty((n_genes, -(-n_cells // self.stride) + 1), indptr.dtype)
 
-        def survey(genes: tuple[int, int]) -> np.ndarray | None:
-            (start, stop), lengths = genes, np.zeros(n_cells, np.uint32)
-            in_order = _survey(indptr[start : stop + 1], self.cells, self.stride, lengths, self.marks[start:stop])
-            return lengths if in_order else None
+        def survey(genes: slice, edges: np.ndarray) -> np.ndarray | None:
+            lengths = np.zeros(n_cells, np.uint32)
+            return lengths if _survey(edges, self.cells, self.stride, lengths, self.marks[genes]) else None
 
-        runs = run_edges(indptr[:-1], max(MIN_SURVEY_ENTRIES, 64 * n_cells))
-        for lengths in in_threads(survey, list(pairwise(runs)), n_jobs):
+        for lengths in over_lines(survey, indptr, max(MIN_SURVEY_ENTRIES, 64 * n_cells), n_jobs):
             if lengths is None:
                 return False
             self.lengths += lengths

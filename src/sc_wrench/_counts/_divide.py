@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from .._jit import kernel
-from .._threads import in_threads, run_edges
+from .._threads import in_threads, over_lines
 from ._block import as_float
 from ._storage import is_lazy
 
@@ -64,39 +63,30 @@ def _divide_chunk(chunk: Any, column: np.ndarray) -> Any:
     return divide_rows(chunk, column[:, 0], n_jobs=1)
 
 
-def _runs(matrix: Any) -> list[tuple[slice, slice, np.ndarray]]:
-    """Cut the lines into tasks: the lines of each, their entries, and the lines' edges among those."""
-    indptr = matrix.indptr.astype(np.int64)
-    return [
-        (slice(start, stop), slice(indptr[start], indptr[stop]), indptr[start : stop + 1] - indptr[start])
-        for start, stop in pairwise(run_edges(indptr[:-1], ENTRIES_PER_TASK))
-    ]
-
-
 def _room(matrix: Any, n_jobs: int | None) -> Room:
     indices, data = np.empty(matrix.nnz, matrix.indices.dtype), np.empty(matrix.nnz, result_dtype(matrix.dtype))
 
-    def fill(run: tuple[slice, slice, np.ndarray]) -> bool:
-        _, entries, edges = run
+    def fill(lines: slice, edges: np.ndarray) -> bool:
+        entries = slice(edges[0], edges[-1])
         data[entries][::ENTRIES_PER_PAGE] = 0  # touching a page can take longer than filling it
-        return _copy_indices(edges, matrix.indices[entries], indices[entries])
+        return _copy_indices(edges - edges[0], matrix.indices[entries], indices[entries])
 
-    increasing = list(in_threads(fill, _runs(matrix), n_jobs))
+    increasing = list(over_lines(fill, matrix.indptr.astype(np.int64), ENTRIES_PER_TASK, n_jobs))
     return Room(indices, data, all(increasing))
 
 
 def _divide_sparse(matrix: Any, scales: np.ndarray, room: Room | None, n_jobs: int | None) -> Any:
     indices, data, increasing = room or _room(matrix, n_jobs)
 
-    def divide(run: tuple[slice, slice, np.ndarray]) -> None:
-        lines, entries, edges = run
+    def divide(lines: slice, edges: np.ndarray) -> None:
+        entries = slice(edges[0], edges[-1])
         values = as_float(matrix.data[entries])
         if matrix.format == "csr":
-            _scale_lines(edges, values, scales[lines], data[entries])
+            _scale_lines(edges - edges[0], values, scales[lines], data[entries])
         else:
             _scale_entries(matrix.indices[entries], values, scales, data[entries])
 
-    list(in_threads(divide, _runs(matrix), n_jobs))
+    list(over_lines(divide, matrix.indptr.astype(np.int64), ENTRIES_PER_TASK, n_jobs))
     # The constructor would scan, and perhaps convert, the index arrays.
     kind = getattr(sp, f"{matrix.format}_{'array' if isinstance(matrix, sp.sparray) else 'matrix'}")
     result = kind(matrix.shape, dtype=data.dtype)

@@ -24,16 +24,19 @@ def detected_genes(counts: Counts) -> np.ndarray:
 
 def gene_totals(counts: Counts, groups: Groups) -> np.ndarray:
     """Sum the counts into groups × genes. One pass."""
-    return counts.sum(_add_block, (len(groups), counts.n_genes), groups.codes)
+    return counts.sum(add_rows, (len(groups), counts.n_genes), groups.codes, np.ones(counts.n_cells))
 
 
-def _add_block(block: Block, total: np.ndarray, codes: np.ndarray) -> None:
-    _add_rows(block.indptr, block.indices, block.data, codes, total)
+def add_rows(block: Block, total: np.ndarray, codes: np.ndarray, scale: np.ndarray) -> None:
+    """Add each cell's counts, times its `scale`, to its group's row of `total`."""
+    _add_rows(block.indptr, block.indices, block.data, codes, scale, total)
 
 
 @kernel
-def _add_rows(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, codes: np.ndarray, total: np.ndarray) -> None:
+def _add_rows(
+    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, codes: np.ndarray, scale: np.ndarray, total: np.ndarray
+) -> None:
     for row in range(len(codes)):
-        sums = total[codes[row]]
+        sums, factor = total[codes[row]], scale[row]
         for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            sums[indices[k]] += data[k]
+            sums[indices[k]] += factor * data[k]

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from anndata import AnnData
 
 from .._anndata import record, slots
-from .._anndata.destination import Destination, choose
+from .._anndata.destination import Destination, check_target_sum, choose
 from .._anndata.given import Given, column_factors, waiting_factors
 from .._anndata.run import Seed
 from .._anndata.source import check_writable
@@ -84,8 +82,7 @@ def normalize(
     True
     >>> sw.pp.normalize(adata, "group", layer="counts", target_sum=1e4)
     """
-    if target_sum is not None and not (isinstance(target_sum, Real) and 0 < target_sum < math.inf):
-        raise ValueError(f"`target_sum` must be a positive number, or None; got {target_sum!r}.")
+    check_target_sum(target_sum)
     options |= {} if covariates is None else {"covariates": covariates}
     source = slots.named(layer, use_raw)
     chosen = method or DEFAULT_METHOD.name

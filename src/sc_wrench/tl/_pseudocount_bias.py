@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from .._anndata.destination import check_target_sum
 from .._anndata.judged import judged_factors
 from .._anndata.results import Result, spread_over_genes
 from .._anndata.source import recorded_counts
@@ -97,8 +97,7 @@ def pseudocount_bias(
         Result(result.tool, key_added, "var").check(adata, copy=copy)
     elif not (group is reference is target_sum is None):
         raise ValueError("`group`, `reference` and `target_sum` are about log1p's bias between groups. Pass `groupby`.")
-    if target_sum is not None and not (isinstance(target_sum, Real) and 0 < target_sum < math.inf):
-        raise ValueError(f"`target_sum` must be a positive number, or None; got {target_sum!r}.")
+    check_target_sum(target_sum)
     counts = recorded_counts(
         adata, layer, key, use_raw=use_raw, mask_var=mask_var, allow_fractional=allow_fractional, n_jobs=n_jobs
     )

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from ..._blas import one_blas_thread
 from ._constants import LEFT_OVER
 from ._offsets import Comparison, group_offsets
-from ._pools import Pools, sides
+from ._pools import Pools, averaging, sides
 from ._sample import cell_weights
 from ._shift import find_shifts
 
@@ -26,7 +26,7 @@ def compare_groups(fit: Fit, sample: Sample, size: np.ndarray, placed: Placed, g
     """Find the offsets of labelled groups from their sampled cells."""
     present, codes = np.unique(groups.codes[sample.cells], return_inverse=True)
     weight = cell_weights(sample.block.depth)
-    means = sp.csr_array((weight / np.bincount(codes, weight)[codes], (codes, np.arange(len(codes)))))
+    means = averaging(codes, weight)
     # Two mixtures of the same kinds of cells differ by the genes of each kind, which would pass for unchanged ones.
     enrichment = means @ placed.membership / fit.model.kinds.frequencies
     weight /= np.einsum("jk,jk->j", placed.membership, np.minimum(enrichment, 2)[codes]) + LEFT_OVER

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 if TYPE_CHECKING:
     from ._shares import Shares
@@ -37,6 +38,11 @@ class Pools(NamedTuple):
     def padded(self, pools: np.ndarray) -> np.ndarray:
         """Add half a read to the shares, which takes the bias out of a small count's logarithm."""
         return self.shares[pools] + (self.per_read[pools, None] / 2).astype(np.float32)
+
+
+def averaging(codes: np.ndarray, weight: np.ndarray) -> sp.csr_array:
+    """Return groups × cells, which multiplies the cells' values into each group's weighted mean."""
+    return sp.csr_array((weight / np.bincount(codes, weight)[codes], (codes, np.arange(len(codes)))))
 
 
 def sides(values: np.ndarray, cell_weight: np.ndarray) -> np.ndarray:

@@ -43,18 +43,20 @@ def read_sample(counts: Counts, groups: Groups | None, rng: np.random.Generator)
         cells = np.flatnonzero(for_groups | _lowest(lottery, n_cells))
         return cells, counts.take(cells).load()
 
+    def draw(n_cells: float, cells: np.ndarray, loaded: Counts) -> tuple[np.ndarray, np.ndarray, Counts]:
+        common = _lowest(lottery[cells], n_cells)
+        wanted = np.flatnonzero(common | for_groups[cells])
+        return common, wanted, loaded.take(wanted)
+
     n_loaded = MIN_SAMPLE if counts.in_memory else SAMPLE_CELLS  # on disk, a second read costs more than spare cells
     cells, loaded = load(n_loaded)
-    common = _lowest(lottery[cells], MIN_SAMPLE)
-    wanted = np.flatnonzero(common | for_groups[cells])
-    drawn = loaded.take(wanted)
+    common, wanted, drawn = draw(MIN_SAMPLE, cells, loaded)
     needed, n_drawn = _sample_size(detected_genes(drawn)[common[wanted]], drawn.depth[common[wanted]])
-    if min(int(n_drawn), counts.n_cells) > n_loaded:
+    n_available = min(int(n_drawn), counts.n_cells)
+    if n_available > n_loaded:
         cells, loaded = load(n_drawn)
-    if min(int(n_drawn), counts.n_cells) > MIN_SAMPLE:
-        common = _lowest(lottery[cells], n_drawn)
-        wanted = np.flatnonzero(common | for_groups[cells])
-        drawn = loaded.take(wanted)
+    if n_available > MIN_SAMPLE:
+        common, wanted, drawn = draw(n_drawn, cells, loaded)
     depth = drawn.read_depth()
     filled = wanted[filled_cells(drawn)]
     # If the cells with counts were all drawn for their labels, they must serve for the model too.

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..._counts import Block, frozen
+from ..._counts import Block, add_rows, frozen
 from ..._jit import kernel
 from . import _lanes as lanes
 from ._lanes import LANES
@@ -55,7 +55,7 @@ class Shares(NamedTuple):
     def pool_groups(self, codes: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """Add each cell's weighted shares to its group's row."""
         total = np.zeros((codes.max() + 1, self.n_genes), np.float32)
-        _add_rows(*self.capped[:3], codes, weight / self.size, total)
+        add_rows(self.capped, total, codes, weight / self.size)
         return total
 
     def _gather(self, by_gene: np.ndarray) -> np.ndarray:
@@ -125,13 +125,3 @@ def _scatter(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, by_cell:
             value, at = lanes.spread(data[k]), 2 * indices[k]
             lanes.store(total, at, lanes.plus(lanes.load(total, at), lanes.times(value, low)))
             lanes.store(total, at + 1, lanes.plus(lanes.load(total, at + 1), lanes.times(value, high)))
-
-
-@kernel
-def _add_rows(
-    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, codes: np.ndarray, scale: np.ndarray, total: np.ndarray
-) -> None:
-    for row in range(len(codes)):
-        sums, factor = total[codes[row]], scale[row]
-        for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            sums[indices[k]] += factor * data[k]

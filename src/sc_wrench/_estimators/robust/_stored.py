@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 from scipy.special import softmax
 
 from ..._blas import one_blas_thread
@@ -20,6 +19,7 @@ from .._estimate import Estimate
 from ._kinds import Kinds
 from ._lanes import blank
 from ._model import Fit, Model, Placed
+from ._pools import averaging
 from ._sample import Sample, cell_weights
 
 TRUSTED_LOADING = 0.9  # under 1, so that an axis whose genes are all missing stays at its mean
@@ -173,7 +173,7 @@ def _discriminate(terms: Terms, sample: Sample, placed: Placed) -> tuple[np.ndar
         return np.zeros(1, np.int64), np.zeros((1 + placed.scores.shape[1], 1))
     present, codes = np.unique(terms.groups.codes[sample.cells], return_inverse=True)
     weight = cell_weights(sample.block.depth) + 1e-30
-    means = sp.csr_array((weight / np.bincount(codes, weight)[codes], (codes, np.arange(len(codes))))) @ placed.scores
+    means = averaging(codes, weight) @ placed.scores
     residuals = placed.scores - means[codes]
     within = (residuals.T * weight) @ residuals / weight.sum() + MIN_VARIANCE * np.eye(means.shape[1])
     sizes = terms.groups.sizes[present]

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from functools import reduce
-from itertools import pairwise
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from ..._jit import kernel
-from ..._threads import in_threads, run_edges
+from ..._threads import over_lines
 from . import _lanes as lanes
 from ._constants import CAP
 from ._lanes import LANES
@@ -29,8 +28,7 @@ _, FREE_COUNTS, FREE_SHARE = CAP
 
 def in_runs(work: Callable[[slice, np.ndarray], T], block: Block, n_jobs: int | None) -> list[T]:
     """Call `work(rows, their indptr)` on runs of rows that the data alone decide, so that threads change no sum."""
-    runs = pairwise(run_edges(block.indptr[:-1], ENTRIES_PER_RUN))
-    return list(in_threads(lambda run: work(slice(*run), block.indptr[run[0] : run[1] + 1]), list(runs), n_jobs))
+    return list(over_lines(work, block.indptr, ENTRIES_PER_RUN, n_jobs))
 
 
 def moments(
