@@ -13,7 +13,7 @@ import scanpy as sc
 from common import large_input
 
 import sc_wrench as sw
-from sc_wrench._anndata.destination import Destination
+from sc_wrench._anndata.matrices.destination import Destination
 
 
 def states(counts):

@@ -19,7 +19,7 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.metrics import r2_score, roc_auc_score
 
 import sc_wrench as sw
-from sc_wrench._anndata.study import read_study
+from sc_wrench._anndata.regression_inputs import read_study
 from sc_wrench.regression._nested import fit_and_test
 from sc_wrench.regression._penalties import choose_penalty
 from sc_wrench.regression._problem import Task

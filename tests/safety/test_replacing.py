@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from helpers import dense, factors, state
 
 import sc_wrench as sw
-from sc_wrench._anndata import slots
+from sc_wrench._anndata.matrices import slots
 
 pytestmark = pytest.mark.filterwarnings("ignore:zero-centering")
 

@@ -15,7 +15,7 @@ from ._sequence import sequence
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from .._anndata.run import Seed
+    from .._anndata.plan import Seed
 
 MAX_ENTRIES = 2**33
 MAX_DEPTH = 1e9

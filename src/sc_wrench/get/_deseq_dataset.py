@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._anndata.safety import stored_factors
-from .._anndata.source import check_anndata, recorded_counts
+from .._anndata.matrices.safety import stored_factors
+from .._anndata.matrices.source import check_anndata, recorded_counts
 from .._labels import column, in_memory
 from .._report import counted, some, warn
 
@@ -120,7 +120,7 @@ def _check(adata: AnnData, options: dict[str, Any]) -> None:
 def _read_design(adata: AnnData, design: str | pd.DataFrame, kept: np.ndarray) -> str | pd.DataFrame:
     """Check a formula's columns, or put a matrix in the order of the samples."""
     if not isinstance(design, pd.DataFrame):
-        from .._anndata import formula  # formulaic is slow to import
+        from .._anndata.columns import formula
 
         for name in formula.variables(formula.parse(design), adata.obs.columns):
             if (missing := column(adata.obs, name).isna().to_numpy() & kept).any():

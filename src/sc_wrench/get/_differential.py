@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._anndata import record
-from .._anndata.source import check_anndata
+from .._anndata.matrices.source import check_anndata
+from .._anndata.stored import record
 from .._labels import in_memory
 from .._report import some
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from .._anndata.results import Result
-from .._anndata.source import check_anndata
+from .._anndata.matrices.source import check_anndata
+from .._anndata.stored.results import Result
 from .._diagnostics.trend import correlation, limit_of_agreement
 from .._geometric import centred
 from .._labels import numbers

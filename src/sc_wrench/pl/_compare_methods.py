@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.lines import Line2D
 
-from .._anndata.record import texts
-from .._anndata.results import Result
+from .._anndata.stored.record import texts
+from .._anndata.stored.results import Result
 from .._diagnostics.methods import MAX_HALVING_SHIFT
 from .._labels import Groups, in_memory, read_groups
 from ._axes import (

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 
-from .._anndata.results import Result
+from .._anndata.stored.results import Result
 from .._diagnostics.fold_changes import is_clear
 from ._axes import INK, NORMAL, SMALL, caption, label, log_scale, shortened, signed, span
 from ._canvas import PALETTE, finish, literal, panels

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.colors import to_rgba_array
 
-from .._anndata.record import texts
+from .._anndata.stored.record import texts
 from .._diagnostics.log1p import NOTABLE
 from .._labels import in_memory, read_groups
 from ._axes import GREY, baseline, caption, label, log_scale, note, shortened, span

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from matplotlib.lines import Line2D
 
-from .._anndata.results import Result
+from .._anndata.stored.results import Result
 from .._diagnostics.pseudocounts import RIVALS, column_name, percent
 from .._labels import in_memory
 from ._axes import DEPTH_LABEL, FACTOR_LABEL, SMALL, baseline, caption, label, log_scale, signed, span

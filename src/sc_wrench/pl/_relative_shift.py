@@ -8,8 +8,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.text import Text
 
-from .._anndata import fitted
-from .._anndata.source import check_anndata
+from .._anndata.matrices.source import check_anndata
+from .._anndata.stored import regression_fit
 from .._labels import column
 from ._axes import GREY, INK, LARGE, SMALL, excuse, label, log_scale, note, shortened, signed, span
 from ._canvas import PALETTE, finish, literal, panels
@@ -75,7 +75,7 @@ def relative_shift(
         raise ValueError(f"`kind` must be 'all', 'tree', 'cv' or 'prediction'; got {kind!r}.")
     if max_rows < 2:
         raise ValueError(f"`max_rows` must be at least 2; got {max_rows}.")
-    result = fitted.read(adata, key)
+    result = regression_fit.read(adata, key)
     height = 1.8 + 0.19 * min(max_rows, adata.n_vars)
     if kind == "all" and ax is None:
         layout = [["tree", "cv"], ["tree", "prediction"]]
@@ -104,7 +104,7 @@ def _warn_above(ax: Axes) -> None:
     ax.annotate(NOT_BETTER, (0, 1), (0, 4), xycoords=title, textcoords="offset points", **style)  # type: ignore[arg-type]
 
 
-def _draw_curve(ax: Axes, result: fitted.Fitted) -> None:
+def _draw_curve(ax: Axes, result: regression_fit.Fitted) -> None:
     entry = result.entry
     alphas, errors = (
         np.asarray(entry["path"]["alphas"]),
@@ -125,7 +125,7 @@ def _draw_curve(ax: Axes, result: fitted.Fitted) -> None:
     ax.legend(fontsize=SMALL, edgecolor="none", framealpha=1)
 
 
-def _draw_predictions(ax: Axes, adata: AnnData, key: str, result: fitted.Fitted) -> None:
+def _draw_predictions(ax: Axes, adata: AnnData, key: str, result: regression_fit.Fitted) -> None:
     if f"{key}_unmatched" in adata.obs.columns:
         excuse(ax, "The out-of-fold predictions were replaced by those of tl.predict.")
         return

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import to_rgba_array
 
-from .._anndata.results import Result
+from .._anndata.stored.results import Result
 from .._labels import in_memory, read_groups
 from ._axes import GREY, INK, baseline, caption, label, log_scale, note, signed, span
 from ._canvas import finish

@@ -10,8 +10,8 @@ import pandas as pd
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from .._anndata import fitted
-from .._anndata.study import rank_table
+from .._anndata.regression_inputs import rank_table
+from .._anndata.stored import regression_fit
 from .._labels import column
 from .._report import counted
 from ..regression._ranks import read_ranks
@@ -33,7 +33,7 @@ FADED = 0.35
 OFTEN = 0.8
 
 
-def draw_tree(ax: Axes, adata: AnnData, key: str, result: fitted.Fitted, max_rows: int) -> None:
+def draw_tree(ax: Axes, adata: AnnData, key: str, result: regression_fit.Fitted, max_rows: int) -> None:
     """Draw the result of `tl.relative_shift` under `key`, in at most `max_rows` rows."""
     params = result.entry["params"]
     parts = pd.DataFrame({name: column(adata.var, f"{key}_{name}", "var") for name in ("coef", "share", "group")})
@@ -91,10 +91,10 @@ def draw_tree(ax: Axes, adata: AnnData, key: str, result: fitted.Fitted, max_row
     ax.legend(handles=handles, title=heading, title_fontsize=SMALL, ncols=3, fontsize=SMALL, frameon=False, **place)  # type: ignore[call-overload]
 
 
-def _tree_of(adata: AnnData, key: str, result: fitted.Fitted, parts: pd.DataFrame) -> tuple[Tree, np.ndarray]:
+def _tree_of(adata: AnnData, key: str, result: regression_fit.Fitted, parts: pd.DataFrame) -> tuple[Tree, np.ndarray]:
     """Return the tree to draw, over the parts that are now in `.var`, and its nodes' selection frequencies."""
     stored = result.model.tree
-    leaves = fitted.leaves(adata, key, stored)
+    leaves = regression_fit.leaves(adata, key, stored)
     if len(stored.parents) > stored.n_leaves + 1:
         tree, origin = stored.pruned(leaves)
         tree.names[: len(leaves)] = adata.var_names

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
-from .._anndata import record, slots
-from .._anndata.destination import Destination, check_target_sum, choose
-from .._anndata.given import Given, column_factors, waiting_factors
-from .._anndata.run import Seed
-from .._anndata.source import check_writable
+from .._anndata.matrices import slots
+from .._anndata.matrices.destination import Destination, check_target_sum, choose
+from .._anndata.matrices.source import check_writable
+from .._anndata.plan import Seed
+from .._anndata.stored import record
+from .._anndata.stored.applied_factors import Given, column_factors, waiting_factors
 from .._counts import divide_rows, is_lazy, make_room
 from .._estimators import DEFAULT_METHOD, MethodName
 from .._report import info, some

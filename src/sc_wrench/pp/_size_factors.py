@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
-from .._anndata import record, safety, slots, tables
-from .._anndata.atlas import Atlas, gene_names
-from .._anndata.changes import Changes
-from .._anndata.run import Plan, Seed
-from .._anndata.source import check_writable, open_counts, why_incomplete
+from .._anndata.matrices import lookalikes, safety, slots
+from .._anndata.matrices.source import check_writable, open_counts, why_incomplete
+from .._anndata.plan import Plan, Seed
+from .._anndata.stored import record
+from .._anndata.stored.atlas import Atlas, gene_names
+from .._anndata.stored.pending import Changes
 from .._counts import is_lazy
 from .._diagnostics.samples import log_ratios
 from .._estimators import DEFAULT_METHOD, Factors, MethodName, method_named
@@ -156,7 +157,7 @@ class Request:
         started = time.perf_counter()
         counts, factors = plan.counts, plan.run(adata, self.rng)
         if is_lazy(counts.matrix) and self.mask_var is None and len(counts.mask) == adata.n_vars:
-            tables.refuse_genes_in_rows(adata, counts.matrix, factors.depth)
+            lookalikes.refuse_genes_in_rows(adata, counts.matrix, factors.depth)
         if (empty := factors.depth == 0).any():
             if cause := why_incomplete(adata, self.source, self.n_jobs):
                 raise ValueError(cause)

@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._anndata.judged import groups_of, label_columns
-from .._anndata.record import storable
-from .._anndata.results import Result
-from .._anndata.run import READERS, Plan, Seed
-from .._anndata.source import recorded_counts
+from .._anndata.matrices.source import recorded_counts
+from .._anndata.plan import READERS, Plan, Seed
+from .._anndata.stored.diagnosed_factors import groups_of, label_columns
+from .._anndata.stored.record import storable
+from .._anndata.stored.results import Result
 from .._counts import Counts
 from .._counts._shared import share_passes
 from .._diagnostics.cells import positive_depth

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._anndata import formula, record
-from .._anndata.genes import read_mask
-from .._anndata.results import Result
-from .._anndata.samples import read_samples
-from .._anndata.source import recorded_counts
+from .._anndata.columns import formula
+from .._anndata.columns.samples import read_samples
+from .._anndata.features.genes import read_mask
+from .._anndata.matrices.source import recorded_counts
+from .._anndata.stored import record
+from .._anndata.stored.results import Result
 from .._blas import one_blas_thread
 from .._counts import gene_totals
 from .._differential import Comparison, Design, UntestableError, abundant, compare

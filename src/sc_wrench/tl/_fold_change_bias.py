@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._anndata.judged import groups_of, label_columns
-from .._anndata.results import Result, spread_over_genes
-from .._anndata.run import Plan, Seed
-from .._anndata.source import recorded_counts
+from .._anndata.matrices.source import recorded_counts
+from .._anndata.plan import Plan, Seed
+from .._anndata.stored.diagnosed_factors import groups_of, label_columns
+from .._anndata.stored.results import Result, spread_over_genes
 from .._diagnostics.fold_changes import compare, compare_within, reading, reading_within
 from .._diagnostics.pairs import largest, named_positions, pair_of
 from .._estimators import DEFAULT_METHOD

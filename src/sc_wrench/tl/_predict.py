@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .._anndata import fitted as stored
-from .._anndata import record
-from .._anndata.source import check_anndata
-from .._anndata.study import rank_table, read_new_samples
+from .._anndata.matrices.source import check_anndata
+from .._anndata.regression_inputs import rank_table, read_new_samples
+from .._anndata.stored import record
+from .._anndata.stored import regression_fit as stored
 from .._report import counted, some, warn
 
 if TYPE_CHECKING:

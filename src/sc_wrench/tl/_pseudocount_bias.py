@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._anndata.destination import check_target_sum
-from .._anndata.judged import judged_factors
-from .._anndata.results import Result, spread_over_genes
-from .._anndata.source import recorded_counts
+from .._anndata.matrices.destination import check_target_sum
+from .._anndata.matrices.source import recorded_counts
+from .._anndata.stored.diagnosed_factors import judged_factors
+from .._anndata.stored.results import Result, spread_over_genes
 from .._diagnostics import log1p
 from .._diagnostics.cells import positive_depth
 from .._diagnostics.pairs import named_positions, pair_of
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
     from anndata import AnnData
 
-    from .._anndata.run import Seed
+    from .._anndata.plan import Seed
 
 MAX_PSEUDOCOUNTS = 6
 

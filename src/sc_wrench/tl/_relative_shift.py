@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._anndata import fitted
-from .._anndata.source import check_anndata
-from .._anndata.study import read_hierarchy, read_study
+from .._anndata.matrices.source import check_anndata
+from .._anndata.regression_inputs import read_hierarchy, read_study
+from .._anndata.stored import regression_fit
 from .._labels import column_names
 from .._report import counted, info, warn
 from .._threads import check_n_jobs
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from anndata import AnnData
 
-    from .._anndata.run import Seed
+    from .._anndata.plan import Seed
     from ..regression import Tree
     from ..regression._cross_validation import Power, Rule
 
@@ -122,7 +122,7 @@ def relative_shift(
     from ..regression._summary import summarize
 
     check_anndata(adata)
-    fitted.check_key(adata, key_added)
+    regression_fit.check_key(adata, key_added)
     check_n_jobs(n_jobs)
     check_rule(rule)
     powers, adjusted_for = powers_to_try(power), column_names(adata.obs, covariates, "covariates")
@@ -161,5 +161,5 @@ def relative_shift(
         "layer": layer,
     }
     adata = adata.to_memory(copy=True) if copy else adata
-    fitted.store(adata, key_added, params, study, hierarchy, tested, summary)
+    regression_fit.store(adata, key_added, params, study, hierarchy, tested, summary)
     return adata if copy else None

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from .._anndata.judged import judged_factors
-from .._anndata.results import Result
-from .._anndata.source import recorded_counts
-from .._anndata.spike_ins import read_spike_ins
+from .._anndata.features.spike_ins import read_spike_ins
+from .._anndata.matrices.source import recorded_counts
+from .._anndata.stored.diagnosed_factors import judged_factors
+from .._anndata.stored.results import Result
 from .._diagnostics.cells import positive_depth
 from .._diagnostics.spike_in_trend import overall, reading, shares, trends
 from .._report import warn
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import numpy as np
     from anndata import AnnData
 
-    from .._anndata.run import Seed
+    from .._anndata.plan import Seed
 
 
 def spike_in_trend(

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._anndata import record, safety
-from .._anndata.samples import Samples, leave_out
+from .._anndata.columns.samples import Samples, leave_out
+from .._anndata.matrices import safety
+from .._anndata.stored import record
 from .._differential import MIN_RELATIVE_DEPTH, too_shallow
 from .._labels import numbers
 from .._report import some

@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
-from .._counts import Counts, Row, compare_rows
-from .._labels import column, numbers
-from .._report import listed, some
-from . import record, slots
+from ..._counts import Counts, Row, compare_rows
+from ..._labels import column, numbers
+from ..._report import listed, some
+from ..stored import record
+from . import slots
 
 FLOAT32_ROUNDING = 1e-6  # what is left of a number that went through float32
 CONCAT = "Concatenate first, with `merge='same'` to keep `var`"

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._labels import Groups, column, column_names, read_groups
-from .._report import counted, some, warn
+from ..._labels import Groups, column, column_names, read_groups
+from ..._report import counted, some, warn
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,11 @@ from typing import Any
 
 from anndata import AnnData
 
-from .._counts import Row, is_on_disk
-from .._report import warn
-from . import record, safety, slots
-from .changes import Changes
+from ..._counts import Row, is_on_disk
+from ..._report import warn
+from ..stored import record
+from ..stored.pending import Changes
+from . import safety, slots
 from .source import seems_derived
 
 

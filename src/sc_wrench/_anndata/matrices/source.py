@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
-from .._counts import Counts, compare_rows, is_lazy
-from .._labels import column
-from .._report import some
-from .._threads import check_n_jobs
-from . import record, safety, slots, tables
-from .genes import genes_used
+from ..._counts import Counts, compare_rows, is_lazy
+from ..._labels import column
+from ..._report import some
+from ..._threads import check_n_jobs
+from ..features.genes import genes_used
+from ..stored import record
+from . import lookalikes, safety, slots
 
 FRACTIONS = (
     "Logged or normalized data are no counts; for fractional counts (alevin, kallisto, ambient correction) pass "
@@ -75,7 +76,7 @@ def open_counts(
     if suspect and (cause := _why_no_counts(adata, slot, n_jobs, any_layer=slot in (slots.X, slots.RAW))):
         raise ValueError(cause)
     if mask_var is None and genes is adata and not is_lazy(matrix):
-        tables.refuse_genes_in_rows(adata, matrix)
+        lookalikes.refuse_genes_in_rows(adata, matrix)
     return counts
 
 
@@ -153,7 +154,7 @@ def _why_no_counts(adata: AnnData, slot: str, n_jobs: int | None, *, any_layer: 
             if safety.is_normalized(rows):
                 start = f"Its counts are in {slots.describe(other)}: {slots.choose(other)} to start from them."
                 return f"{normalized} {safety.split_counts(adata, slot, other, rows) or start}"
-    return f"{tables.ABOUT_SHARES} {slots.advise(adata, slot)}" if tables.are_shares(matrix) else ""
+    return f"{lookalikes.ABOUT_SHARES} {slots.advise(adata, slot)}" if lookalikes.are_shares(matrix) else ""
 
 
 def _advise(adata: AnnData, slot: str, n_jobs: int | None, is_fraction: bool) -> str:

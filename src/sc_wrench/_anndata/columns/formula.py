@@ -11,7 +11,7 @@ import pandas as pd
 from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
 
-from .._report import some
+from ..._report import some
 
 if TYPE_CHECKING:
     from collections.abc import Collection, Sequence

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._labels import column, numbers
-from .._report import counted, info, some
+from ..._labels import column, numbers
+from ..._report import counted, info, some
 
 ERCC_ID = r"ercc[-_. ]\d{5}(?:\D|$)"
 # Names of columns and kinds of feature are compared by their letters alone.

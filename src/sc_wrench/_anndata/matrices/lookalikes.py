@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
+from ..features.genes import has_feature_kinds
 from . import slots
-from .genes import has_feature_kinds
 
 ABOUT_SHARES = (
     "These are shares or normalized values, not counts: the rows add up to one total, as percentages do. Shares "

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._estimators import Factors
-from .._labels import column
-from . import record, slots
+from ..._estimators import Factors
+from ..._labels import column
+from ..matrices import slots
+from . import record
 
 
 @dataclass

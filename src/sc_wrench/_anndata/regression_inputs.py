@@ -15,7 +15,8 @@ from .._report import counted, some, warn
 from ..regression._newick import is_newick_text
 from ..regression._samples import Outcome, Samples, check_size, read_outcome, read_samples
 from ..regression._tree import Tree
-from . import record, slots
+from .matrices import slots
+from .stored import record
 
 if TYPE_CHECKING:
     from anndata import AnnData

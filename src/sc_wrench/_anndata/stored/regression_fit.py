@@ -7,22 +7,22 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._labels import Groups, column, in_memory
-from ..regression._model import Model
-from ..regression._tree import Tree
+from ..._labels import Groups, column, in_memory
+from ...regression._model import Model
+from ...regression._tree import Tree
+from ..regression_inputs import rank_table
 from . import record
-from .changes import Changes
-from .study import rank_table
+from .pending import Changes
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
     from anndata import AnnData
 
-    from ..regression._nested import Tested
-    from ..regression._summary import Summary
-    from ..regression._vectors import Floats, Integers
-    from .study import Study
+    from ...regression._nested import Tested
+    from ...regression._summary import Summary
+    from ...regression._vectors import Floats, Integers
+    from ..regression_inputs import Study
 
 TOOL = "relative_shift"
 COLUMNS = {"obs": ("prediction", "fold", "unmatched"), "var": ("coef", "effect", "group", "share", "node")}

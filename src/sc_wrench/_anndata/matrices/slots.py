@@ -8,8 +8,8 @@ import numpy as np
 import scipy.sparse as sp
 from anndata import AnnData
 
-from .._counts import is_lazy, is_on_disk, reading, sliceable
-from .._report import some
+from ..._counts import is_lazy, is_on_disk, reading, sliceable
+from ..._report import some
 
 X = "X"
 RAW = "raw"  # over the AnnData's own genes; never written

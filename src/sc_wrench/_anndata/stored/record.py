@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from anndata import AnnData, ImplicitModificationWarning
 
-from .._report import warn
+from ..._report import warn
 
 FORMAT = 2
 PACKAGE = "sc-wrench"

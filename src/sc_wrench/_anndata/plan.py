@@ -12,9 +12,9 @@ from anndata import AnnData
 from .._counts import Counts
 from .._estimators import Factors, Method, fit
 from .._labels import read_groups
-from .covariates import read_covariates
-from .measured import read_load
-from .spike_ins import read_amounts, read_totals
+from .columns.covariates import read_covariates
+from .columns.positive import read_load
+from .features.spike_ins import read_amounts, read_totals
 
 Seed = int | np.random.Generator | None
 

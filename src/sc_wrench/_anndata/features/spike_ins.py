@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
-from .._counts import Counts
-from .._estimators import UnsuitableDataError
-from .._geometric import centred
-from .._labels import column, numbers
-from .._report import listed, some
+from ..._counts import Counts
+from ..._estimators import UnsuitableDataError
+from ..._geometric import centred
+from ..._labels import column, numbers
+from ..._report import listed, some
+from ..matrices.source import genes_of
 from .genes import ercc_mask, read_mask
-from .source import genes_of
 
 SOURCES = "a boolean column of `var`, a column of `obs` with each cell's total, or a matrix of counts in `obsm`"
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
-from .._counts import Counts
-from .._labels import numbers
-from .._report import listed
+from ..._counts import Counts
+from ..._labels import numbers
+from ..._report import listed
 
 
 def check_column_name(name: Any, argument: str) -> None:

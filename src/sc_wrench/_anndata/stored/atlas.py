@@ -10,15 +10,16 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._counts import Counts
-from .._estimators import DEFAULT_METHOD
-from .._estimators.robust import Applied, StoredModel
-from .._labels import column_names, numbers
-from .._report import info, listed, some
-from . import record, safety
-from .covariates import MAX_DEVIATIONS
-from .run import Plan
-from .source import genes_of
+from ..._counts import Counts
+from ..._estimators import DEFAULT_METHOD
+from ..._estimators.robust import Applied, StoredModel
+from ..._labels import column_names, numbers
+from ..._report import info, listed, some
+from ..columns.covariates import MAX_DEVIATIONS
+from ..matrices import safety
+from ..matrices.source import genes_of
+from ..plan import Plan
+from . import record
 
 MIN_COVERED = 0.5
 REFIT = "It must be refitted: call `sw.pp.size_factors` on its counts, with the default method."

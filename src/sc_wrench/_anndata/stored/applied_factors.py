@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 from anndata import AnnData
 
-from .._counts import Counts
-from .._geometric import geometric_mean
-from .._report import warn
-from . import record, safety, slots
-from .changes import Changes
-from .measured import check_column_name, positive
-from .source import open_counts, why_incomplete
+from ..._counts import Counts
+from ..._geometric import geometric_mean
+from ..._report import warn
+from ..columns.positive import check_column_name, positive
+from ..matrices import safety, slots
+from ..matrices.source import open_counts, why_incomplete
+from . import record
+from .pending import Changes
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._counts import Counts
-from .._labels import column_names, numbers
-from .._report import listed
+from ..._counts import Counts
+from ..._labels import column_names, numbers
+from ..._report import listed
 
 MAX_COVARIATES = 100
 MAX_DEVIATIONS = 30  # standard deviations; a slope fitted to a sample of the cells does not reach that far

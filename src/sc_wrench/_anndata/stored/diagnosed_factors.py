@@ -8,12 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 from anndata import AnnData
 
-from .._counts import Counts
-from .._estimators import DEFAULT_METHOD
-from .._labels import Groups, column_names, read_groups
-from .._report import info, warn
-from . import record, safety, slots
-from .run import Plan, Seed
+from ..._counts import Counts
+from ..._estimators import DEFAULT_METHOD
+from ..._labels import Groups, column_names, read_groups
+from ..._report import info, warn
+from ..matrices import safety, slots
+from ..plan import Plan, Seed
+from . import record
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._labels import in_memory
-from .._report import info
-from . import record, safety
-from .source import check_anndata, check_writable
+from ..._labels import in_memory
+from ..._report import info
+from ..matrices import safety
+from ..matrices.source import check_anndata, check_writable
+from . import record
 
 
 @dataclass(frozen=True)

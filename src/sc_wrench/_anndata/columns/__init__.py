@@ -1,0 +1,1 @@
+"""Read what `obs` says of cells and samples."""

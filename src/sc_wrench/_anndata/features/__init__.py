@@ -1,0 +1,1 @@
+"""Tell what the columns of the counts are."""

@@ -1,0 +1,1 @@
+"""Find the counts among an AnnData's matrices, and never lose them."""

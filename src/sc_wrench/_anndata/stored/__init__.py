@@ -1,0 +1,1 @@
+"""Write results to an AnnData, and read them back from any release."""
