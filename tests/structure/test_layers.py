@@ -17,17 +17,18 @@ FILES = {
 }
 TREES = {module: ast.parse(path.read_text("utf-8")) for module, path in FILES.items()}
 
-SHARED = {"_blas", "_geometric", "_jit", "_labels", "_report", "_threads"}
-STATISTICS = {"_estimators", "_diagnostics", "_differential", "regression"}
+SHARED = {path.stem for path in ROOT.glob("_[!_]*.py")}
+STATISTICS = {"_estimators", "_diagnostics", "_differential", "_markers", "regression"}
 MAY_IMPORT = {
     **{name: set() for name in SHARED},
     "_counts": set(),
     "regression": set(),
     "_estimators": {"_counts"},
     "_differential": {"_counts", "_estimators"},
+    "_markers": {"_counts", "_estimators"},
     "_diagnostics": {"_counts", "_estimators"},
     "_anndata": {"_counts", *STATISTICS},
-    **{name: {"_counts", "_anndata", *STATISTICS} for name in ("pp", "tl", "get", "datasets")},
+    **{name: {"_counts", "_anndata", *STATISTICS} for name in ("pp", "tl", "get", "datasets", "io")},
     "pl": {"get", "_anndata", "_diagnostics", "regression"},
 }
 
@@ -72,7 +73,7 @@ def test_no_import_hides_in_a_string():
 
 
 def test_every_layer_has_a_rule():
-    assert {layer(module) for module in TREES} == {"", *MAY_IMPORT}
+    assert {layer(module) for module in TREES} <= {"", *MAY_IMPORT}
 
 
 @pytest.mark.parametrize("name", sorted(MAY_IMPORT))

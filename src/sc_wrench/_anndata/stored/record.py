@@ -16,7 +16,7 @@ from anndata import AnnData, ImplicitModificationWarning
 
 from ..._report import warn
 
-FORMAT = 2
+FORMAT = 3
 PACKAGE = "sc-wrench"
 SIZE_FACTORS = "size_factors"
 NORMALIZE = "normalize"  # the tool of an entry that only notes matrices divided by given factors
