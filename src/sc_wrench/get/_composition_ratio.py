@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from .._anndata.matrices.safety import stored_factors
 from .._anndata.matrices.source import check_anndata
+from .._anndata.stored.factors import stored_factors
 from .._diagnostics.trend import NORMAL_QUANTILE
 from .._estimators.robust import between
 from .._labels import in_memory, position_of

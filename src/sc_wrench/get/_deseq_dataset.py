@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._anndata.matrices.safety import stored_factors
 from .._anndata.matrices.source import check_anndata, recorded_counts
+from .._anndata.stored.factors import stored_factors
 from .._labels import column, in_memory
 from .._report import counted, some, warn
 

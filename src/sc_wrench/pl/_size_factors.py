@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from .._anndata.matrices.safety import Stored, stored_factors
 from .._anndata.matrices.source import check_anndata
 from .._anndata.stored.diagnosed_factors import groups_of, label_columns
+from .._anndata.stored.factors import Stored, stored_factors
 from .._diagnostics.cells import geometric_means
 from .._diagnostics.samples import FEW_SAMPLES
 from .._diagnostics.trend import NORMAL_QUANTILE, correlation

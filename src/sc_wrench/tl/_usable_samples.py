@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._anndata.columns.samples import Samples, leave_out
-from .._anndata.matrices import safety
-from .._anndata.stored import record
+from .._anndata.stored import factors, record
 from .._differential import MIN_RELATIVE_DEPTH, too_shallow
 from .._labels import numbers
 from .._report import some
@@ -37,13 +36,13 @@ def refuse_too_many(samples: Samples, n_features: int, *, named: bool) -> None:
         )
 
 
-def own_factors(adata: AnnData, name: str) -> safety.Stored | None:
+def own_factors(adata: AnnData, name: str) -> factors.Stored | None:
     """Read a column through the checks on our own factors, if it is one of them."""
     key = name.removesuffix("_size_factor")
-    return safety.stored_factors(adata, key) if key != name and record.has_factor_columns(adata, key) else None
+    return factors.stored_factors(adata, key) if key != name and record.has_factor_columns(adata, key) else None
 
 
-def given_factors(adata: AnnData, name: str, stored: safety.Stored | None, samples: Samples) -> np.ndarray:
+def given_factors(adata: AnnData, name: str, stored: factors.Stored | None, samples: Samples) -> np.ndarray:
     """Sum a column over the cells of each sample."""
     # An empty cell's factor of 1 is a placeholder.
     values = numbers(adata.obs, name) if stored is None else stored.size * (stored.depth > 0)

@@ -11,9 +11,9 @@ from ..._counts import Counts
 from ..._geometric import geometric_mean
 from ..._report import warn
 from ..columns.positive import check_column_name, positive
-from ..matrices import safety, slots
+from ..matrices import slots
 from ..matrices.source import open_counts, why_incomplete
-from . import record
+from . import factors, record
 from .pending import Changes
 
 
@@ -35,15 +35,15 @@ def waiting_factors(adata: AnnData, source: str, key: str, *, fractional: bool, 
     if not entry or not record.has_factor_columns(adata, key) or ("result" in entry and "applied" not in entry):
         return None
     try:
-        stored = safety.stored_factors(adata, key)
+        stored = factors.stored_factors(adata, key)
         if stored.used is None or not stored.used.any():
-            raise safety.StaleFactorsError(f"`adata.var` no longer says which genes the factors under {key!r} used.")
+            raise factors.StaleFactorsError(f"`adata.var` no longer says which genes the factors under {key!r} used.")
         if stored.used.sum() > entry.get("n_genes", np.inf):
-            raise safety.StaleFactorsError(f"The size factors under {key!r} are those of fewer genes.")
+            raise factors.StaleFactorsError(f"The size factors under {key!r} are those of fewer genes.")
         if source != entry["counts"] and stored.used.sum() != entry.get("n_genes"):
             return None  # depths cannot tell whether these are the same counts
         stored.verify(counts := _open(adata, source, stored, fractional, n_jobs))
-    except safety.StaleFactorsError as error:
+    except factors.StaleFactorsError as error:
         if source == entry["counts"]:
             warn(f"{error} They are estimated afresh here, with default settings.")
         return None
@@ -54,7 +54,7 @@ def column_factors(adata: AnnData, source: str, name: str, key: str, *, fraction
     """Read a column. One of ours must be of one call, and fit its own counts; other layers may share it."""
     check_column_name(name, "size_factors")
     owner = name.removesuffix("_size_factor")
-    stored = safety.stored_factors(adata, owner) if owner != name and record.under(adata, owner) else None
+    stored = factors.stored_factors(adata, owner) if owner != name and record.under(adata, owner) else None
     counts = _open(adata, source, stored, fractional, n_jobs)
     if stored is not None and source == stored.record["counts"]:
         stored.verify(counts)
@@ -63,7 +63,7 @@ def column_factors(adata: AnnData, source: str, name: str, key: str, *, fraction
     if not filled.any():
         raise ValueError(f"{slots.describe(source)} has no counts. {slots.advise(adata, source)}")
     if stored is None and owner != name and record.has_factor_columns(adata, owner):
-        safety.check_one_call(adata, owner)
+        factors.check_one_call(adata, owner)
     typical = geometric_mean(counts.depth[filled] / size[filled]) if stored is None else stored.typical_depth
     record.check_key(adata, key := f"{key}_{record.NORMALIZE}", record.NORMALIZE)
     earlier = record.moves(adata.uns[key]) if record.has_moves(adata.uns.get(key)) else {}
@@ -71,14 +71,14 @@ def column_factors(adata: AnnData, source: str, name: str, key: str, *, fraction
     return Given(name, size, typical, counts.allow_fractional, key, Changes(uns={key: entry}))
 
 
-def _as_recorded(stored: safety.Stored, counts: Counts) -> Given:
+def _as_recorded(stored: factors.Stored, counts: Counts) -> Given:
     changes = Changes(uns={stored.key: {**stored.record, "applied": True}})
     return Given(
         f"{stored.key}_size_factor", stored.size, stored.typical_depth, counts.allow_fractional, stored.key, changes
     )
 
 
-def _open(adata: AnnData, source: str, stored: safety.Stored | None, fractional: bool, n_jobs: int | None) -> Counts:
+def _open(adata: AnnData, source: str, stored: factors.Stored | None, fractional: bool, n_jobs: int | None) -> Counts:
     """Open the counts and check every value, in one pass."""
     used = np.ones(adata.n_vars, bool)
     if stored is not None and source == stored.record["counts"]:

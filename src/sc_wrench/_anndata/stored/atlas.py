@@ -16,10 +16,9 @@ from ..._estimators.robust import Applied, StoredModel
 from ..._labels import column_names, numbers
 from ..._report import info, listed, some
 from ..columns.covariates import MAX_DEVIATIONS
-from ..matrices import safety
 from ..matrices.source import genes_of
 from ..plan import Plan
-from . import record
+from . import factors, record
 
 MIN_COVERED = 0.5
 REFIT = "It must be refitted: call `sw.pp.size_factors` on its counts, with the default method."
@@ -56,7 +55,7 @@ class Atlas:
         if not {"genes", *StoredModel._fields} <= set(entry.get("model", ())):
             raise ValueError(f"`fitted_on` has factors of method {entry['params']['method']!r}, but no model. {REFIT}")
         if record.has_factor_columns(atlas, key):
-            safety.stored_factors(atlas, key)
+            factors.stored_factors(atlas, key)
         return cls(entry, StoredModel.read(entry["model"]), pd.Index(np.asarray(entry["model"]["genes"]), dtype=object))
 
     def _columns(self, argument: str) -> list[str]:

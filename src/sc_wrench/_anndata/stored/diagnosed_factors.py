@@ -12,9 +12,9 @@ from ..._counts import Counts
 from ..._estimators import DEFAULT_METHOD
 from ..._labels import Groups, column_names, read_groups
 from ..._report import info, warn
-from ..matrices import safety, slots
+from ..matrices import slots
 from ..plan import Plan, Seed
-from . import record
+from . import factors, record
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def judged_factors(
 ) -> Judged:
     """Take the factors under `key` if they are of these counts, `unless` one of those methods gave them."""
     if key != record.DEFAULT_KEY:
-        safety.stored_factors(adata, key)
+        factors.stored_factors(adata, key)
     entry = record.under(adata, key)
     of_another_layer = entry and (use_raw or layer is not None) and slots.named(layer, use_raw) != entry["counts"]
     stored = None if of_another_layer else _usable(adata, key, counts)
@@ -72,20 +72,20 @@ def judged_factors(
         typical = stored.typical_depth
         return Judged(method, stored.size, typical, typical * float(stored.record.get("scale", 1)), groups, columns)
     info(f"    estimating size factors with method {DEFAULT_METHOD.name!r}")
-    factors = Plan(DEFAULT_METHOD, counts, columns or None).run(adata, rng)
-    typical = factors.typical_depth
-    return Judged(DEFAULT_METHOD.name, factors.size, typical, typical, factors.found_groups or groups, columns)
+    fresh = Plan(DEFAULT_METHOD, counts, columns or None).run(adata, rng)
+    typical = fresh.typical_depth
+    return Judged(DEFAULT_METHOD.name, fresh.size, typical, typical, fresh.found_groups or groups, columns)
 
 
-def _usable(adata: AnnData, key: str, counts: Counts | None = None) -> safety.Stored | None:
+def _usable(adata: AnnData, key: str, counts: Counts | None = None) -> factors.Stored | None:
     """Return the stored factors, or None if there are none or, with a warning, if they are stale."""
     try:
-        stored = safety.stored_factors(adata, key)
+        stored = factors.stored_factors(adata, key)
         if counts is not None:
             stored.verify(counts)
     except KeyError:
         return None
-    except safety.StaleFactorsError as error:
+    except factors.StaleFactorsError as error:
         warn(f"{error} They and their groups are left aside here.")
         return None
     return stored

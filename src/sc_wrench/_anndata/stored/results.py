@@ -16,9 +16,8 @@ from anndata import AnnData
 
 from ..._labels import in_memory
 from ..._report import info
-from ..matrices import safety
 from ..matrices.source import check_anndata, check_writable
-from . import record
+from . import factors, record
 
 
 @dataclass(frozen=True)
@@ -82,9 +81,9 @@ class Result:
         table = in_memory(table)
         runs = table["run"].to_numpy(float) if "run" in table else np.empty(0)
         partial = summary.get("format") != 1 and "run" not in summary
-        if partial or not safety.is_one_run(runs, summary.get("run")):
+        if partial or not factors.is_one_run(runs, summary.get("run")):
             raise ValueError(
-                f"The result under {self.key!r} is pieced together from different calls. {safety.CONCAT}, and then "
+                f"The result under {self.key!r} is pieced together from different calls. {factors.CONCAT}, and then "
                 f"call `sw.tl.{self.tool}` on all cells together."
             )
         if table[needs].isna().all():
