@@ -1,4 +1,4 @@
-"""Columns of `obs` and `var`: labels as integer codes, measurements as floats."""
+"""Read columns of `obs` and `var`: labels as integer codes, measurements as floats. `_kinds` tells them apart."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from anndata.utils import make_index_unique
 
-from ._report import counted, listed, some
+from . import _kinds
+from ._report import counted, listed, some, warn
 
 MANY_VALUES = 100
 NO_LABEL = "no label"
@@ -77,18 +78,24 @@ def column(frame: Any, name: str, where: str = "obs") -> pd.Series:
     if name not in frame.columns:
         raise KeyError(f"{name!r} is not a column of `adata.{where}`, which has: {some(list(frame.columns), 20)}.")
     values = frame[name] if isinstance(frame, pd.DataFrame) else in_memory(frame[[name]])[name]
+    if isinstance(values, pd.DataFrame):
+        raise ValueError(f"`adata.{where}` has {values.shape[1]} columns named {name!r}. Rename or drop all but one.")
     if isinstance(dtype := values.dtype, np.dtype) and (dtype == np.float16 or not dtype.isnative):
         return values.astype(np.float32 if dtype == np.float16 else dtype.newbyteorder())  # pandas cannot hash them
     return values
 
 
 def numbers(frame: Any, name: str, where: str = "obs") -> np.ndarray:
-    """Read a column of measurements as float64, with NaN for a missing one."""
-    values = column(frame, name, where)
-    parsed = pd.to_numeric(values, errors="coerce")
-    if pd.api.types.is_bool_dtype(parsed) or (parsed.isna() & values.notna()).any():
-        raise TypeError(f"The column {name!r} of `adata.{where}` must hold numbers, but its dtype is {values.dtype}.")
-    return parsed.to_numpy(np.float64, na_value=np.nan)
+    """Read a column of measurements as float64, with NaN for a missing one. True is 1, and text may spell numbers."""
+    values = _kinds.typed(column(frame, name, where))
+    _kinds.refuse_times(values, where)
+    if _kinds.kind(values) == "labels":
+        _kinds.refuse_times(_kinds.typed(pd.Series(values.cat.categories, name=name)), where)
+        parsed = pd.to_numeric(values.cat.categories, errors="coerce")
+        if len(words := values.cat.categories[parsed.isna()]):
+            raise TypeError(f"The column {name!r} of `adata.{where}` must hold numbers, but has {some(words, 3)}.")
+        return np.append(parsed.to_numpy(np.float64), np.nan)[values.cat.codes]
+    return values.to_numpy(np.float64, na_value=np.nan)
 
 
 def read_groups(
@@ -120,6 +127,7 @@ def as_integers(labels: Any) -> pd.Index:
 
 
 def _categorical(labels: pd.Series, allow_missing: bool) -> pd.Categorical:
+    labels = _kinds.typed(labels)
     categorical = pd.Categorical(labels)
     missing = categorical.codes < 0
     if missing.any() and not allow_missing:
@@ -134,11 +142,13 @@ def _categorical(labels: pd.Series, allow_missing: bool) -> pd.Categorical:
             "`sw.pp.size_factors` as `covariates=`, bin it with `pandas.qcut` or, if the numbers are labels, convert "
             "it with `.astype('category')`."
         )
+    if message := _kinds.respelt(labels):
+        warn(message)
     if missing.any():
         names = make_index_unique(pd.Index([*map(str, categorical.categories), NO_LABEL], dtype=object))
         codes = np.where(missing, np.int64(len(sizes)), categorical.codes)
-        return pd.Categorical.from_codes(codes, names).remove_unused_categories()
-    return categorical if sizes.all() else categorical.remove_unused_categories()
+        return pd.Categorical.from_codes(codes, names)
+    return categorical
 
 
 def _looks_measured(labels: pd.Series, sizes: np.ndarray) -> bool:
