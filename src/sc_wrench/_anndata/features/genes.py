@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 import numpy as np
@@ -11,24 +10,11 @@ from anndata import AnnData
 
 from ..._labels import column, numbers
 from ..._report import counted, info, some
+from .kinds import read_kinds
 
-ERCC_ID = r"ercc[-_. ]\d{5}(?:\D|$)"
-# Names of columns and kinds of feature are compared by their letters alone.
-KIND_COLUMNS = "featuretypes", "featuretype", "modality"
-GENE_KINDS = {"geneexpression", "gex", "rna"}
-OTHER_KINDS = {
-    *("antibodycapture", "antibody", "antibodies", "adt", "ab", "protein", "prot", "antigencapture"),
-    *("crisprguidecapture", "crispr", "guide", "grna", "sgrna", "gdo"),
-    *("multiplexingcapture", "hto", "hashtag", "cmo", "custom", "peaks", "atac"),
-}
 # scanpy's scores of variability, and the value that a typical gene has.
 TYPICAL_SCORES = {"dispersions_norm": 0, "variances_norm": 1, "residual_variances": 1}
 MIN_SHARE_BELOW_TYPICAL = 0.25
-
-
-def ercc_mask(adata: AnnData) -> np.ndarray:
-    """Find ERCC spike-ins by their five-digit ids. The genes ERCC1 and ercc-1 are not among them."""
-    return np.asarray(adata.var_names.astype(str).str.contains(ERCC_ID, case=False), dtype=bool)
 
 
 def read_mask(adata: AnnData, mask: Any, argument: str = "mask_var") -> np.ndarray:
@@ -47,7 +33,7 @@ def read_mask(adata: AnnData, mask: Any, argument: str = "mask_var") -> np.ndarr
 
 
 def genes_used(adata: AnnData, mask_var: Any) -> np.ndarray:
-    """Apply `mask_var` or, without it, leave out spike-ins and other modalities."""
+    """Apply `mask_var` or, without it, leave out spike-ins, control probes and other modalities."""
     used = _endogenous(adata) if mask_var is None else read_mask(adata, mask_var)
     if not used.any():
         raise ValueError("No gene is left to set the scale. Pass a `mask_var` that is True for some genes.")
@@ -66,40 +52,15 @@ def only_variable_genes(adata: AnnData) -> bool:
     return bool(min(below, default=0) < MIN_SHARE_BELOW_TYPICAL)
 
 
-def has_feature_kinds(adata: AnnData) -> bool:
-    """Tell whether `var` says what kind of feature each column is."""
-    return any(_letters(name) in KIND_COLUMNS for name in adata.var.columns)
-
-
 def _endogenous(adata: AnnData) -> np.ndarray:
     if only_variable_genes(adata):
         raise ValueError(
             "The counts are cut down to highly variable genes, most of which do change, so they cannot set the scale. "
             "Normalize before selecting genes or, to use these all the same, pass `mask_var='highly_variable'`."
         )
-    left_out = ercc_mask(adata)
-    if left_out.any():
-        info(f"    leaving {counted(left_out.sum(), 'ERCC spike-in')} out of the estimate")
-    for name in adata.var.columns:
-        if _letters(name) in KIND_COLUMNS:
-            left_out = left_out | _other_modalities(column(adata.var, name, "var"))
-    return ~left_out
-
-
-def _other_modalities(labels: pd.Series) -> np.ndarray:
-    """Where no kind says "genes", as among CELLxGENE's biotypes, only kinds known to be something else are marked."""
-    kinds = {label: _letters(label) for label in labels.dropna().unique()}
-    if GENE_KINDS.intersection(kinds.values()):
-        others = [label for label, kind in kinds.items() if kind not in GENE_KINDS]
-    else:
-        others = [label for label, kind in kinds.items() if kind in OTHER_KINDS]
-    marked = labels.isin(others).to_numpy(bool)
-    if marked.all() and len(set(kinds.values())) == 1:
-        return ~marked
-    if others:
-        info(f"    leaving out {counted(marked.sum(), 'feature')} of type {some(others)}")
-    return marked
-
-
-def _letters(name: object) -> str:
-    return re.sub("[^a-z]", "", str(name).lower())
+    kinds = read_kinds(adata)
+    if kinds.controls.any():
+        info(f"    leaving {counted(kinds.controls.sum(), 'spike-in or control probe')} out of the estimate")
+    if others := list(kinds.modalities)[1:]:
+        info(f"    leaving the features of type {some(others)} out of the estimate")
+    return kinds.endogenous

@@ -14,7 +14,8 @@ from ..._geometric import centred
 from ..._labels import column, numbers
 from ..._report import listed, some
 from ..matrices.source import genes_of
-from .genes import ercc_mask, read_mask
+from .genes import read_mask
+from .kinds import ercc_mask
 
 SOURCES = "a boolean column of `var`, a column of `obs` with each cell's total, or a matrix of counts in `obsm`"
 

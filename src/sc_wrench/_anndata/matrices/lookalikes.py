@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
-from ..features.genes import has_feature_kinds
+from ..features.kinds import has_feature_kinds
 from . import slots
 
 ABOUT_SHARES = (

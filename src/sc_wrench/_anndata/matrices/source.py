@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
-from ..._counts import Counts, compare_rows, is_lazy
+from ..._counts import Counts, Row, compare_rows, is_lazy
 from ..._labels import column
-from ..._report import some
+from ..._report import listed, some, warn
 from ..._threads import check_n_jobs
 from ..features.genes import genes_used
 from ..stored import record
@@ -98,15 +98,20 @@ def recorded_counts(
     """Open `layer`, `.raw` or, by default, the counts and genes that the factors under `key` came from."""
     check_anndata(adata)
     entry = record.under(adata, key)
-    slot = slots.named(layer, use_raw) if layer is not None or use_raw else _recorded_slot(adata, entry)
-    params = entry.get("params", {})
-    if mask_var is None and params.get("explicit_genes"):
-        if (name := f"{key}_used") in adata.var.columns:
-            mask_var = column(adata.var, name, "var").isin([True]).to_numpy()
-        elif name not in record.texts(entry.get("var_keys", ())):
-            mask_var = np.ones(adata.n_vars, bool)
-    allow_fractional = allow_fractional or (slot == entry.get("counts") and bool(params.get("allow_fractional")))
-    return open_counts(adata, slot, mask_var=mask_var, allow_fractional=allow_fractional, n_jobs=n_jobs)
+    slot = slots.named(layer, use_raw) if layer is not None or use_raw else _recorded_slot(adata, key, n_jobs)
+    mask_var = recorded_genes(adata, key) if mask_var is None else mask_var
+    fractional = allow_fractional or (slot == entry.get("counts") and bool(entry["params"].get("allow_fractional")))
+    return open_counts(adata, slot, mask_var=mask_var, allow_fractional=fractional, n_jobs=n_jobs)
+
+
+def recorded_genes(adata: AnnData, key: str) -> np.ndarray | None:
+    """Return the genes that the user chose to set the scale of the factors under `key`, if `var` still tells."""
+    entry, name = record.under(adata, key), f"{key}_used"
+    if not entry.get("params", {}).get("explicit_genes"):
+        return None
+    if name in adata.var.columns:
+        return column(adata.var, name, "var").isin([True]).to_numpy()
+    return None if name in record.texts(entry.get("var_keys", ())) else np.ones(adata.n_vars, bool)
 
 
 def why_incomplete(adata: AnnData, slot: str, n_jobs: int | None) -> str:
@@ -133,9 +138,26 @@ def _raw_offers_more(adata: AnnData, mask_var: Any) -> bool:
     return np.shape(mask_var) != (adata.n_vars,)
 
 
-def _recorded_slot(adata: AnnData, entry: Mapping[str, Any]) -> str:
-    candidates = entry.get("counts"), record.normalized_slots(adata).get(slots.X)
-    return next((slot for slot in candidates if slot in slots.present(adata)), slots.X)
+def _recorded_slot(adata: AnnData, key: str, n_jobs: int | None) -> str:
+    """Follow the record to the counts, unless `X`, which the caller may have meant, now holds others."""
+    candidates = record.under(adata, key).get("counts"), record.normalized_slots(adata).get(slots.X)
+    slot = next((slot for slot in candidates if slot in slots.present(adata)), slots.X)
+    stands_for_x = slots.home_of(slot) == slots.X
+    if slot == slots.X or not (stands_for_x or key == record.DEFAULT_KEY) or (x := slots.get(adata, slots.X)) is None:
+        return slot
+    if not slots.looks_like_counts(x):
+        return slot
+    rows = compare_rows(x, slots.get(adata, slot), n_jobs=n_jobs)
+    if (differ := (rows != Row.SAME) & (rows != Row.EMPTY)).any():
+        message = (
+            f"The factors under {key!r} came from {slots.describe(slot)}, but `adata.X` holds other counts for "
+            f"{listed(adata.obs_names[differ])}. If you mean those of `X`, call `sw.pp.size_factors(adata)` again; "
+            f"otherwise {slots.choose(slot)}."
+        )
+        if stands_for_x:
+            raise ValueError(message)
+        warn(message)
+    return slot
 
 
 def _why_no_counts(adata: AnnData, slot: str, n_jobs: int | None, *, any_layer: bool = False) -> str:

@@ -11,12 +11,14 @@ from anndata import AnnData
 
 from ..._counts import Counts
 from ..._labels import column, numbers
-from ..._report import some
+from ..._report import some, warn
 from ..matrices import slots
 from . import record
 
 FLOAT32_ROUNDING = 1e-6  # what is left of a number that went through float32
 CONCAT = "Concatenate first, with `merge='same'` to keep `var`"
+MEASURED_METHODS = "load", "spike_in"  # their factors hold what the counts cannot show
+MAX_UNMENTIONED_LOSS = 0.1
 AGAIN = f"{CONCAT}, and then call `sw.pp.size_factors` on all cells together."
 
 
@@ -41,6 +43,36 @@ class Stored:
         """The depth at which a cell with a composition factor of 1 has a size factor of 1."""
         return float((self.depth * self.composition / self.size).max()) or 1.0
 
+    @property
+    def method(self) -> str:
+        """The name of the method that gave the factors."""
+        return str(self.record["params"]["method"])
+
+    @property
+    def has_all_genes(self) -> bool:
+        """Whether the AnnData still has every gene that the factors came from, as far as the record tells."""
+        return self.used is not None and self.used.sum() >= self.record.get("n_genes", 0)
+
+    def share_lost(self, counts: Counts) -> float:
+        """Return the share of their reads that the tenth of cells hit hardest have lost to the filtering of genes.
+
+        One pass if any gene is gone, unless one was made over those that are left.
+        """
+        stored, used = self.depth[counts.rows], counts.mask if self.used is None else self.used
+        if self.has_all_genes or not stored.any():
+            return 0.0
+        left = _depth_over(counts, used) if used.any() else np.zeros_like(stored)
+        return float(np.quantile(1 - left[stored > 0] / stored[stored > 0], 0.9))
+
+    def warn_of_lost_reads(self, counts: Counts, *, as_depth: bool = False) -> None:
+        """Point out library sizes that count reads which are gone. A correction for composition outlives them."""
+        if (as_depth or self.method == "total") and (lost := self.share_lost(counts)) > MAX_UNMENTIONED_LOSS:
+            warn(
+                f"The library sizes under {self.key!r} rest on reads that are gone: genes were removed since, with "
+                f"{lost:.0%} or more of the reads of a tenth of the cells or samples. Values are still shares of the "
+                "earlier totals. If those genes should not count, call `sw.pp.size_factors` again."
+            )
+
     def verify(self, counts: Counts) -> None:
         """Demand that the cells of `counts` have their stored depths or, once genes are filtered, no more.
 
@@ -50,7 +82,7 @@ class Stored:
         n_genes = self.record.get("n_genes", np.inf)
         if used.sum() > n_genes or not used.any() or (self.used is None and used.sum() != n_genes):
             return  # no depth over these genes is known
-        depth = (counts if np.array_equal(used, counts.mask) else counts.with_genes(used)).read_depth()
+        depth = _depth_over(counts, used)
         stored = self.depth[counts.rows]
         least = stored if used.sum() == n_genes else 0
         elsewhere = self.matrix is not None and self.matrix is not counts.matrix
@@ -83,6 +115,19 @@ def stored_factors(adata: AnnData, key: str) -> Stored:
     return Stored(key, entry, depth, composition, size, used, slots.get(adata, entry["counts"]))
 
 
+def owner_of(adata: AnnData, name: str) -> str | None:
+    """Return the key of the call that wrote a column of `obs`, and refuse one of ours that is no size factor."""
+    for kind in (*record.FACTOR_COLUMNS, "run", "group"):
+        if (key := name.removesuffix(f"_{kind}")) != name and record.has_factor_columns(adata, key):
+            if kind in ("size_factor", "depth"):
+                return key
+            raise ValueError(
+                f"`obs[{name!r}]` is no size factor, and would leave every difference in depth in the data. Pass "
+                f"`size_factors='{key}_size_factor'`, which corrects for depth and for composition."
+            )
+    return None
+
+
 def check_one_call(adata: AnnData, key: str) -> None:
     """Refuse factors that are on several scales, whether or not they still have a record."""
     recorded = record.under(adata, key).get("run") if f"{key}_run" in adata.obs.columns else None
@@ -107,3 +152,7 @@ def runs(adata: AnnData, key: str) -> np.ndarray:
     depth, composition, size = (numbers(adata.obs, f"{key}_{name}") for name in record.FACTOR_COLUMNS)
     with np.errstate(divide="ignore", invalid="ignore"):
         return (depth * composition / size).astype(np.float32).astype(np.float64)
+
+
+def _depth_over(counts: Counts, genes: np.ndarray) -> np.ndarray:
+    return (counts if np.array_equal(genes, counts.mask) else counts.with_genes(genes)).read_depth()

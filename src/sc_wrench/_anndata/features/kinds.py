@@ -1,0 +1,94 @@
+"""The one rule for what a feature is: a measurement of some modality, or a control that was added to the assay."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+from anndata import AnnData
+
+from ..._labels import column
+
+ERCC_ID = r"ercc[-_. ]\d{5}(?:\D|$)"
+# As MERSCOPE, Xenium, CosMx and GeoMx name the probes and codewords that match no transcript.
+CONTROL_PROBE = (
+    r"^(?:(?:blank|neg(?:ative)?[-_. ]?control[-_. ]?(?:probe|codeword)|(?:unassigned|deprecated)[-_. ]?codeword"
+    r"|intergenic[-_. ]region|negprb|negative|systemcontrol|falsecode)[-_. ]?\d|negprobe|antisense[-_])"
+)
+# Names of columns and kinds of feature are compared by their letters alone.
+KIND_COLUMNS = "featuretypes", "featuretype", "modality"
+GENE_KINDS = {"geneexpression", "gex", "rna"}
+CONTROL_KIND = "negativecontrol|negcontrol|genomiccontrol|codeword|blank|spike|^ercc$"
+OTHER_KINDS = {
+    *("antibodycapture", "antibody", "antibodies", "adt", "ab", "protein", "prot", "proteinexpression"),
+    *("antigencapture", "crisprguidecapture", "crispr", "guide", "grna", "sgrna", "gdo"),
+    *("multiplexingcapture", "hto", "hashtag", "cmo", "custom", "peaks", "atac"),
+}
+GENES = "genes"
+
+
+@dataclass(frozen=True)
+class Kinds:
+    """Masks over the features. Each is in one of the `modalities`, and the `controls` are in the first."""
+
+    modalities: dict[str, np.ndarray]  # genes first or, without any, the modality of most features
+    controls: np.ndarray
+
+    @property
+    def endogenous(self) -> np.ndarray:
+        """The features that set the scale unless the user chooses others."""
+        return next(iter(self.modalities.values())) & ~self.controls
+
+    def beside(self, used: np.ndarray) -> dict[str, np.ndarray]:
+        """Return the modalities with none of the features `used`, which therefore need factors of their own."""
+        return {name: members for name, members in self.modalities.items() if not (members & used).any()}
+
+    def sharing(self, used: np.ndarray) -> np.ndarray:
+        """Mark the features whose scale those `used` set."""
+        return ~np.any([np.zeros_like(used), *self.beside(used).values()], axis=0)
+
+
+def read_kinds(adata: AnnData) -> Kinds:
+    """Sort the features by their names, and by the columns of `var` that give their type."""
+    controls, others = _named(adata, f"{ERCC_ID}|{CONTROL_PROBE}"), {}
+    for name in _kind_columns(adata):
+        labels = column(adata.var, name, "var")
+        kinds = {label: _letters(label) for label in labels.dropna().unique()}
+        # Where no kind says "genes", as among CELLxGENE's biotypes, only kinds known to be something else are marked.
+        names_genes = GENE_KINDS.intersection(kinds.values())
+        for label, kind in kinds.items():
+            if re.search(CONTROL_KIND, kind):
+                controls = controls | labels.isin([label]).to_numpy(bool)
+            elif kind in OTHER_KINDS or (names_genes and kind not in GENE_KINDS):
+                others[label] = labels.isin([label]).to_numpy(bool)
+    modalities: dict[str, np.ndarray] = {}
+    rest = ~controls
+    for label, members in sorted(others.items(), key=lambda item: -item[1].sum()):
+        if (members := members & rest).any():
+            name = re.sub(r"\W+", "_", str(label).lower()).strip("_")
+            modalities[name], rest = modalities.get(name, False) | members, rest & ~members
+    main = GENES if rest.any() or not modalities else next(iter(modalities))
+    return Kinds({main: modalities.pop(main, False) | rest | controls} | modalities, controls)
+
+
+def ercc_mask(adata: AnnData) -> np.ndarray:
+    """Find ERCC spike-ins by their five-digit ids. The genes ERCC1 and ercc-1 are not among them."""
+    return _named(adata, ERCC_ID)
+
+
+def has_feature_kinds(adata: AnnData) -> bool:
+    """Tell whether `var` says what kind of feature each column is."""
+    return bool(_kind_columns(adata))
+
+
+def _kind_columns(adata: AnnData) -> list[str]:
+    return [name for name in adata.var.columns if _letters(name) in KIND_COLUMNS]
+
+
+def _named(adata: AnnData, pattern: str) -> np.ndarray:
+    return np.asarray(adata.var_names.astype(str).str.contains(pattern, case=False), dtype=bool)
+
+
+def _letters(name: object) -> str:
+    return re.sub("[^a-z]", "", str(name).lower())
