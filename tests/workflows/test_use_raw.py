@@ -30,7 +30,7 @@ def test_all_genes_of_raw_set_the_scale(counts, genes, method):
     np.testing.assert_allclose(dense(adata.X), dense(expected.X), rtol=1e-4)
     np.testing.assert_array_equal(adata.var["wrench_used"], expected.var["wrench_used"])
     np.testing.assert_array_equal(dense(adata.raw.X), dense(counts.X))
-    assert "counts" not in adata.layers
+    np.testing.assert_array_equal(dense(adata.layers["counts"]), dense(counts[:, genes].X))
     assert "log1p" not in adata.uns
 
 

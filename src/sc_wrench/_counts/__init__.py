@@ -4,13 +4,14 @@ from ._block import Block, frozen
 from ._compare import Row, compare_rows
 from ._counts import Counts
 from ._damage import reading
-from ._divide import divide_rows, make_room
+from ._divide import Room, divide_rows, make_room
 from ._margins import add_rows, detected_genes, filled_cells, gene_totals
 from ._storage import is_lazy, is_on_disk, sliceable
 
 __all__ = [
     "Block",
     "Counts",
+    "Room",
     "Row",
     "add_rows",
     "compare_rows",

@@ -1,4 +1,4 @@
-"""Divide each row by its own number, into new buffers."""
+"""Divide each row by its own number, or take its logarithm at the depth that this gives, into new buffers."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ import scipy.sparse as sp
 
 from .._jit import kernel
 from .._threads import in_threads, over_lines
-from ._block import as_float
+from ._block import as_float, frozen
+from ._logs import log_entries, log_lines, log_tables
 from ._storage import is_lazy
 
 ENTRIES_PER_TASK = 2**22
@@ -34,33 +35,44 @@ def make_room(matrix: Any) -> Room | None:
     return _room(matrix, 1) if sp.issparse(matrix) and matrix.format in ("csr", "csc") else None
 
 
-def divide_rows(matrix: Any, divisors: np.ndarray, *, room: Room | None = None, n_jobs: int | None = None) -> Any:
-    """Divide a checked matrix. The result has its format and shares no buffer with it."""
+def divide_rows(
+    matrix: Any, divisors: np.ndarray, *, log: bool = False, room: Room | None = None, n_jobs: int | None = None
+) -> Any:
+    """Divide a checked matrix. The result has its format and shares no buffer with it.
+
+    With `log`, a row keeps one in `divisors` of its reads, and gets the logarithms of `_thinning`.
+    """
     if is_lazy(matrix):
-        return _divide_lazily(matrix, divisors)
+        return _divide_lazily(matrix, divisors, log)
     if sp.issparse(matrix):
-        return _divide_sparse(matrix if matrix.format == "csc" else matrix.tocsr(), 1 / divisors, room, n_jobs)
+        return _divide_sparse(matrix if matrix.format == "csc" else matrix.tocsr(), 1 / divisors, log, room, n_jobs)
     result = np.empty_like(matrix, result_dtype(matrix.dtype), subok=False)
     step = ENTRIES_PER_TASK // max(matrix.shape[1], 1) + 1
 
     def divide(start: int) -> None:
         rows = slice(start, start + step)
-        np.divide(np.asarray(matrix[rows]), divisors[rows, None].astype(result.dtype), out=result[rows])
+        band = np.asarray(matrix[rows])
+        if log:
+            logs, edges = np.empty(band.size, result.dtype), np.arange(len(band) + 1) * band.shape[1]
+            _log_lines(edges, as_float(band.ravel()), 1 / divisors[rows], logs)
+            result[rows] = logs.reshape(band.shape)
+        else:
+            np.divide(band, divisors[rows, None].astype(result.dtype), out=result[rows])
 
     list(in_threads(divide, range(0, len(result), step), n_jobs))
     return result
 
 
-def _divide_lazily(matrix: Any, divisors: np.ndarray) -> Any:
+def _divide_lazily(matrix: Any, divisors: np.ndarray, log: bool) -> Any:
     import dask.array as da
 
     column = da.from_array(divisors[:, None], chunks=(matrix.chunks[0], 1))
     meta = matrix._meta.astype(result_dtype(matrix.dtype))
-    return da.map_blocks(_divide_chunk, matrix, column, dtype=meta.dtype, meta=meta, chunks=matrix.chunks)
+    return da.map_blocks(_divide_chunk, matrix, column, log, dtype=meta.dtype, meta=meta, chunks=matrix.chunks)
 
 
-def _divide_chunk(chunk: Any, column: np.ndarray) -> Any:
-    return divide_rows(chunk, column[:, 0], n_jobs=1)
+def _divide_chunk(chunk: Any, column: np.ndarray, log: bool) -> Any:
+    return divide_rows(chunk, column[:, 0], log=log, n_jobs=1)
 
 
 def _room(matrix: Any, n_jobs: int | None) -> Room:
@@ -75,16 +87,25 @@ def _room(matrix: Any, n_jobs: int | None) -> Room:
     return Room(indices, data, all(increasing))
 
 
-def _divide_sparse(matrix: Any, scales: np.ndarray, room: Room | None, n_jobs: int | None) -> Any:
+def _divide_sparse(matrix: Any, scales: np.ndarray, log: bool, room: Room | None, n_jobs: int | None) -> Any:
     indices, data, increasing = room or _room(matrix, n_jobs)
+    if not increasing and _repeats_an_index(matrix.indptr, indices, max(matrix.shape)):
+        merged = matrix.copy()  # the logarithms of two halves do not add up to that of the whole
+        merged.data = merged.data.astype(np.float64)
+        merged.has_canonical_format = merged.has_sorted_indices = False
+        merged.sum_duplicates()
+        return _divide_sparse(merged, scales, log, None, n_jobs).astype(data.dtype, copy=False)
+    tables = log_tables(scales, data.dtype) if log and matrix.format == "csc" else None
 
     def divide(lines: slice, edges: np.ndarray) -> None:
         entries = slice(edges[0], edges[-1])
         values = as_float(matrix.data[entries])
         if matrix.format == "csr":
-            _scale_lines(edges - edges[0], values, scales[lines], data[entries])
-        else:
+            (_log_lines if log else _scale_lines)(edges - edges[0], values, scales[lines], data[entries])
+        elif tables is None:
             _scale_entries(matrix.indices[entries], values, scales, data[entries])
+        else:
+            log_entries(matrix.indices[entries], values, scales, tables, data[entries])
 
     list(over_lines(divide, matrix.indptr.astype(np.int64), ENTRIES_PER_TASK, n_jobs))
     # The constructor would scan, and perhaps convert, the index arrays.
@@ -92,9 +113,11 @@ def _divide_sparse(matrix: Any, scales: np.ndarray, room: Room | None, n_jobs: i
     result = kind(matrix.shape, dtype=data.dtype)
     result.indptr, result.indices, result.data = matrix.indptr.copy(), indices, data
     result.has_sorted_indices = result.has_canonical_format = increasing
-    if not increasing and _repeats_an_index(matrix.indptr, indices, max(matrix.shape)):
-        result.sum_duplicates()  # log1p of two halves is not log1p of the whole
     return result
+
+
+def _log_lines(edges: np.ndarray, counts: np.ndarray, kept: np.ndarray, result: np.ndarray) -> None:
+    log_lines(edges, frozen(counts)[0], kept, log_tables(kept, result.dtype), result)
 
 
 @kernel

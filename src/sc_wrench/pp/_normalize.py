@@ -9,12 +9,13 @@ import numpy as np
 from anndata import AnnData
 
 from .._anndata.matrices import slots
-from .._anndata.matrices.destination import Destination, check_target_sum, choose
+from .._anndata.matrices.destination import Destination, choose
 from .._anndata.matrices.source import check_writable
 from .._anndata.plan import Seed
 from .._anndata.stored import record
 from .._anndata.stored.applied_factors import Given, column_factors, waiting_factors
-from .._counts import divide_rows, is_lazy, make_room
+from .._anndata.stored.target import Target, inherited_scale
+from .._counts import Room, divide_rows, is_lazy, make_room
 from .._estimators import DEFAULT_METHOD, MethodName
 from .._report import info, some
 from .._threads import meanwhile
@@ -25,6 +26,7 @@ def normalize(
     adata: AnnData,
     groupby: str | Sequence[str] | None = None,
     *,
+    log: bool = False,
     covariates: str | Sequence[str] | None = None,
     method: MethodName | None = None,
     fitted_on: AnnData | None = None,
@@ -34,6 +36,7 @@ def normalize(
     mask_var: str | np.ndarray | None = None,
     allow_fractional: bool = False,
     target_sum: float | None = None,
+    common_depth: float | None = None,
     out_layer: str | None = None,
     key_added: str = "wrench",
     rng: Seed = 0,
@@ -41,10 +44,11 @@ def normalize(
     copy: bool = False,
     **options: Any,
 ) -> AnnData | None:
-    """Divide each cell by a size factor that corrects for depth and for composition.
+    """Correct each cell for depth and for composition, and with `log=True` take logarithms that are fair to depth.
 
-    Use it in place of :func:`scanpy.pp.normalize_total`. The raw counts are always kept: by default the result goes
-    to `X` and they move to `layers["counts"]`. On Dask input the result is lazy.
+    Use it in place of :func:`scanpy.pp.normalize_total` and, with `log=True`, of :func:`scanpy.pp.log1p` too. The raw
+    counts are always kept: by default the result goes to `X` and they move to `layers["counts"]`. Zero stays zero and
+    sparse stays sparse. On Dask input the result is lazy.
 
     If :func:`~sc_wrench.pp.size_factors` has stored factors for these counts, and no argument here says how to
     estimate, those are applied. Pass `method="robust"` to estimate afresh.
@@ -52,7 +56,12 @@ def normalize(
     Parameters
     ----------
     adata, groupby, covariates, method, fitted_on, mask_var, allow_fractional, key_added, rng, n_jobs, copy, **options
-        As in :func:`~sc_wrench.pp.size_factors`. Every gene is divided, whatever `mask_var` is.
+        As in :func:`~sc_wrench.pp.size_factors`. Every gene is normalized, whatever `mask_var` is. With `fitted_on`,
+        the atlas's `target_sum` or `common_depth` holds unless another is given.
+    log
+        Give each count the natural logarithm that it is expected to have at a depth common to all cells. Unlike that
+        of `log1p`, its mean is the same in shallow and deep cells. See :doc:`/depth-methods`. Otherwise the counts are
+        divided by the size factors.
     size_factors
         A positive column of `obs` to divide by as it is, such as scran's factors or cell area. Nothing is estimated,
         and no column is written. Call once for each layer that shares the factors.
@@ -61,29 +70,34 @@ def normalize(
         `layers["<layer>_counts"]`. With `layer="counts"`, the way to normalize again, the result goes to `X`. A
         second matrix of counts in one AnnData needs a `key_added` of its own, or `size_factors`.
     use_raw
-        Read the counts from `.raw`, where they stay. The result goes to `X`, for the genes that `X` has.
+        Read the counts from `.raw`. For the genes that `X` has, the result goes to `X` and the counts to
+        `layers["counts"]` too, or to `layers["raw_counts"]` if that holds others.
     target_sum
-        Multiply the result by the one constant at which a cell with a composition factor of 1 sums to this over the
-        genes used. By default such a cell sums to the geometric mean of the depths. For CellTypist use
+        Without `log`, multiply the result by the one constant at which a cell with a composition factor of 1 sums to
+        this over the genes used. By default such a cell sums to the geometric mean of the depths. For CellTypist use
         :func:`scanpy.pp.normalize_total`, since it needs every cell to sum to 10,000: see :doc:`/single-cells`.
+    common_depth
+        With `log`, the number of counts that every cell is brought to. By default a little under that of the
+        shallowest cells, empty droplets aside. Cells with less than half of it come out too low.
     out_layer
         Write the result to this layer, and leave the counts where they are.
 
     Returns
     -------
     The copy if `copy=True`, else None. Stores the normalized matrix, and all that
-    :func:`~sc_wrench.pp.size_factors` does.
+    :func:`~sc_wrench.pp.size_factors` does. With `log`, also `uns["wrench"]["common_depth"]` and, if the result is in
+    `X`, scanpy's `uns["log1p"]`.
 
     Examples
     --------
     >>> import sc_wrench as sw
     >>> adata = sw.datasets.simulate(600)
-    >>> sw.pp.normalize(adata)
+    >>> sw.pp.normalize(adata, log=True)
     >>> "counts" in adata.layers
     True
     >>> sw.pp.normalize(adata, "group", layer="counts", target_sum=1e4)
     """
-    check_target_sum(target_sum)
+    target = Target(log, target_sum, common_depth)
     options |= {} if covariates is None else {"covariates": covariates}
     source = slots.named(layer, use_raw)
     chosen = method or DEFAULT_METHOD.name
@@ -99,21 +113,19 @@ def normalize(
     elif not for_estimating:
         given = waiting_factors(adata, source, key_added, fractional=allow_fractional, n_jobs=n_jobs)
     if given is None:
-        destination = _estimate_and_divide(adata, request, out_layer, target_sum)
+        destination = _estimate_and_divide(adata, request, out_layer, target)
     else:
-        destination = _divide(adata, request, given, out_layer, target_sum)
+        destination = _divide(adata, request, given, out_layer, target)
     info(f"    normalized {slots.describe(destination.result)}; the counts are in {slots.describe(destination.counts)}")
     return adata if copy else None
 
 
-def _estimate_and_divide(
-    adata: AnnData, request: Request, out_layer: str | None, target_sum: float | None
-) -> Destination:
+def _estimate_and_divide(adata: AnnData, request: Request, out_layer: str | None, target: Target) -> Destination:
     plan, n_jobs = request.plan(adata), request.n_jobs
     destination = choose(adata, request.source, out_layer)
     matrix = slots.get(adata, request.source)
 
-    def prepare() -> Any:
+    def prepare() -> Room | None:
         destination.check(adata, fractional=request.allow_fractional, n_jobs=n_jobs if is_lazy(matrix) else 1)
         return make_room(matrix)
 
@@ -121,22 +133,31 @@ def _estimate_and_divide(
     with meanwhile(prepare, n_jobs if plan.counts.in_memory else 1) as prepared:
         factors = request.estimate(adata, plan)
         room = prepared()
-    scale = 1.0 if target_sum is None else target_sum / factors.typical_depth
-    changes = request.changes(adata, plan, factors, destination.result, target_sum=target_sum)
-    normalized = divide_rows(matrix, factors.size / scale, room=room, n_jobs=n_jobs)
-    destination.add_to(changes, adata, request.key, normalized, scale)
+    key, inherited = request.key, inherited_scale(request.fitted_on, request.key)
+    changes = request.changes(adata, plan, factors, destination.result, target_sum=target.target_sum, **inherited)
+    given = Given(
+        f"{key}_size_factor", factors.depth, factors.size, factors.typical_depth, request.allow_fractional, key, changes
+    )
+    _add_result(adata, given, destination, target, room, n_jobs)
     request.store(adata, changes)
     return destination
 
 
-def _divide(
-    adata: AnnData, request: Request, given: Given, out_layer: str | None, target_sum: float | None
-) -> Destination:
+def _divide(adata: AnnData, request: Request, given: Given, out_layer: str | None, target: Target) -> Destination:
     info(f"dividing by obs[{given.column!r}]")
     destination = choose(adata, request.source, out_layer)
     destination.check(adata, fractional=given.fractional, n_jobs=request.n_jobs)
-    scale = 1.0 if target_sum is None else target_sum / given.typical_depth
-    normalized = divide_rows(slots.get(adata, request.source), given.size / scale, n_jobs=request.n_jobs)
-    destination.add_to(given.changes, adata, given.key, normalized, scale)
+    _add_result(adata, given, destination, target, None, request.n_jobs)
     given.changes.store(adata)
     return destination
+
+
+def _add_result(
+    adata: AnnData, given: Given, destination: Destination, target: Target, room: Room | None, n_jobs: int | None
+) -> None:
+    if target.log and given.fractional:
+        destination.check_not_logged(adata)
+    params = given.changes.uns[given.key].get("params", {})
+    divisors, recorded = target.divisors(given.depth, given.size, given.typical_depth, params)
+    normalized = divide_rows(slots.get(adata, destination.source), divisors, log=target.log, room=room, n_jobs=n_jobs)
+    destination.add_to(given.changes, adata, given.key, normalized, recorded)

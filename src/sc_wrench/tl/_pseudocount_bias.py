@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._anndata.matrices.destination import check_target_sum
 from .._anndata.matrices.source import recorded_counts
 from .._anndata.stored.diagnosed_factors import judged_factors
 from .._anndata.stored.results import Result, spread_over_genes
+from .._anndata.stored.target import check_target
 from .._diagnostics import log1p
 from .._diagnostics.cells import positive_depth
 from .._diagnostics.pairs import named_positions, pair_of
@@ -97,7 +97,7 @@ def pseudocount_bias(
         Result(result.tool, key_added, "var").check(adata, copy=copy)
     elif not (group is reference is target_sum is None):
         raise ValueError("`group`, `reference` and `target_sum` are about log1p's bias between groups. Pass `groupby`.")
-    check_target_sum(target_sum)
+    check_target(target_sum, "target_sum")
     counts = recorded_counts(
         adata, layer, key, use_raw=use_raw, mask_var=mask_var, allow_fractional=allow_fractional, n_jobs=n_jobs
     )

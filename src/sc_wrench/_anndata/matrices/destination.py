@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
-from numbers import Real
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import chain, count
 from typing import Any
 
 from anndata import AnnData
@@ -14,6 +14,7 @@ from ..._report import warn
 from ..stored import record
 from ..stored.pending import Changes
 from . import safety, slots
+from .centred import are_unrelated
 from .source import seems_derived
 
 
@@ -30,6 +31,7 @@ class Destination:
         if self.result != self.source:
             if slots.get(adata, self.result) is not None:
                 safety.check_replaceable(adata, self.result, self.source, fractional=fractional, n_jobs=n_jobs)
+                self._check_centred_values(adata, n_jobs)
         elif (backup := slots.get(adata, self.counts)) is not None:
             rows = safety.compare(adata, self.source, backup, n_jobs=n_jobs)
             if (rows != Row.SAME).any():
@@ -38,25 +40,38 @@ class Destination:
                     f"`out_layer={slots.free_name(adata)!r}` to keep both, or rename that layer."
                 )
 
-    def add_to(self, changes: Changes, adata: AnnData, key: str, normalized: Any, scale: float) -> None:
-        """List what storing the result takes."""
+    def _check_centred_values(self, adata: AnnData, n_jobs: int | None) -> None:
+        if not are_unrelated(slots.get(adata, self.result), slots.get(adata, self.source)):
+            return
+        copies = (slots.get(adata, slot) for slot in slots.present(adata) if slot != self.result)
+        if not any((safety.compare(adata, self.result, copy, n_jobs=n_jobs) == Row.SAME).all() for copy in copies):
+            raise ValueError(
+                f"The result would replace {slots.describe(self.result)}, whose values do not follow the counts in "
+                f"{slots.describe(self.source)} and exist nowhere else. Pass `out_layer={slots.free_name(adata)!r}` to "
+                "keep them, or copy them to a layer first."
+            )
+
+    def check_not_logged(self, adata: AnnData) -> None:
+        """Refuse values that scanpy has logged, which `allow_fractional` would let pass for counts."""
+        if self.source == slots.X and "log1p" in adata.uns and not slots.looks_like_counts(adata.X):
+            raise ValueError(
+                f"`adata.X` is already logged, as `adata.uns['log1p']` says. {slots.advise(adata, slots.X)} If it "
+                "holds fractional counts again, delete that entry."
+            )
+
+    def add_to(self, changes: Changes, adata: AnnData, key: str, normalized: Any, scale: Mapping[str, float]) -> None:
+        """List what storing the result takes. It is logged if its `scale` is a common depth."""
         if self.counts not in slots.present(adata):
             changes.matrices[self.counts] = slots.get(adata, self.source)
         changes.matrices[self.result] = normalized
-        changes.add_move(adata, key, self.result, self.counts, scale)
+        changes.add_move(adata, key, self.result, self.source, self.counts, scale)
         if self.result == slots.X:
-            changes.uns["log1p"] = None
+            changes.uns["log1p"] = {"base": None} if "common_depth" in scale else None
             if adata.raw is not None and not slots.raw_holds_counts(adata) and not _raw_equals(adata, self.source):
                 warn(
                     "`adata.raw` holds an earlier normalization, which scanpy's marker tests and plots will read in "
-                    "place of this one. Set `adata.raw = adata` again after `log1p`, or `adata.raw = None`."
+                    "place of this one. Set `adata.raw = adata` again once it is logged, or `adata.raw = None`."
                 )
-
-
-def check_target_sum(target_sum: float | None) -> None:
-    """Refuse what cannot be the scale of a normalized matrix."""
-    if target_sum is not None and not (isinstance(target_sum, Real) and 0 < target_sum < math.inf):
-        raise ValueError(f"`target_sum` must be a positive number, or None; got {target_sum!r}.")
 
 
 def choose(adata: AnnData, source: str, out_layer: str | None) -> Destination:
@@ -68,7 +83,21 @@ def choose(adata: AnnData, source: str, out_layer: str | None) -> Destination:
             "A backed AnnData cannot take a normalized matrix. `sw.pp.size_factors` works on it; for a lazy result "
             "open the file with `anndata.experimental.read_lazy`, or load it with `adata.to_memory()`."
         )
-    return destination
+    return (
+        replace(destination, counts=_layer_for_raw(adata, destination.result)) if source == slots.RAW else destination
+    )
+
+
+def _layer_for_raw(adata: AnnData, result: str) -> str:
+    """Find a layer for the counts of `.raw`, which the usual `adata.raw = adata` replaces: a free one, or their own."""
+    names = chain(["counts", "raw_counts"], (f"raw_counts_{number}" for number in count(2)))
+    free_or_same = (
+        slot
+        for slot in map(slots.of_layer, names)
+        if slots.get(adata, slot) is None
+        or (safety.compare(adata, slot, slots.get(adata, slots.RAW)) == Row.SAME).all()
+    )
+    return next(slot for slot in free_or_same if slot != result)
 
 
 def _in_layer(adata: AnnData, source: str, out_layer: str) -> Destination:

@@ -22,6 +22,7 @@ class Given:
     """Factors for checked counts, the sum they give a typical cell, and the entry of `uns` that notes their use."""
 
     column: str
+    depth: np.ndarray
     size: np.ndarray
     typical_depth: float
     fractional: bool
@@ -68,14 +69,13 @@ def column_factors(adata: AnnData, source: str, name: str, key: str, *, fraction
     record.check_key(adata, key := f"{key}_{record.NORMALIZE}", record.NORMALIZE)
     earlier = record.moves(adata.uns[key]) if record.has_moves(adata.uns.get(key)) else {}
     entry = record.header(record.NORMALIZE) | {"size_factors": name, "normalized": record.stored_moves(earlier)}
-    return Given(name, size, typical, counts.allow_fractional, key, Changes(uns={key: entry}))
+    return Given(name, counts.depth, size, typical, counts.allow_fractional, key, Changes(uns={key: entry}))
 
 
 def _as_recorded(stored: factors.Stored, counts: Counts) -> Given:
     changes = Changes(uns={stored.key: {**stored.record, "applied": True}})
-    return Given(
-        f"{stored.key}_size_factor", stored.size, stored.typical_depth, counts.allow_fractional, stored.key, changes
-    )
+    name = f"{stored.key}_size_factor"
+    return Given(name, stored.depth, stored.size, stored.typical_depth, counts.allow_fractional, stored.key, changes)
 
 
 def _open(adata: AnnData, source: str, stored: factors.Stored | None, fractional: bool, n_jobs: int | None) -> Counts:

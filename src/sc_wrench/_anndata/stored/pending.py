@@ -67,17 +67,19 @@ class Changes:
             if kept := [*written, *sorted((ours & inputs) - written.keys())]:
                 entry[f"{axis}_keys"] = kept
 
-    def add_move(self, adata: AnnData, key: str, result: str, counts: str, scale: float) -> None:
-        """Note that `result` will hold the matrix at `counts`, divided by the size factors, times `scale`."""
+    def add_move(
+        self, adata: AnnData, key: str, result: str, source: str, counts: str, scale: Mapping[str, float]
+    ) -> None:
+        """Note that `result` will hold the normalized counts of `source`, which are then at `counts`."""
         for name, entry in {**adata.uns, **self.uns}.items():
             if record.has_moves(entry):
-                # Counts that stood where the result will have moved, and earlier results in that place are gone.
-                moves = {slot: counts if source == result else source for slot, source in record.moves(entry).items()}
+                # Earlier results follow their counts, and those in the place of this one are gone.
+                moves = {slot: counts if old == source else old for slot, old in record.moves(entry).items()}
                 moves.pop(result, None)
-                updates: dict[str, Any] = {"counts": counts} if entry.get("counts") == result else {}
+                updates: dict[str, Any] = {"counts": counts} if entry.get("counts") == source else {}
                 if name == key:
                     moves[result] = counts
-                    updates |= {"result": result, "scale": scale}
+                    updates |= {"result": result, **scale}
                 self.uns[name] = {**entry, **updates, "normalized": record.stored_moves(moves)}
 
     def store(self, adata: AnnData) -> None:

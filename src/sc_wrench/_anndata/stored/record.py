@@ -24,7 +24,7 @@ DEFAULT_KEY = "wrench"
 FACTOR_COLUMNS = "depth", "composition_factor", "size_factor"
 ENTRIES_OF_FORMAT_1 = {"format", "params", "counts", "normalized", "groups"}
 ENTRIES = ENTRIES_OF_FORMAT_1 | {"run", "n_genes"}
-OPTIONAL_ENTRIES = {"version", "result", "scale", "obs_keys", "var_keys", "applied"}
+OPTIONAL_ENTRIES = {"version", "result", "scale", "common_depth", "obs_keys", "var_keys", "applied"}
 OPTIONAL_ENTRIES |= {"errors", "covariates", "model", "log_ratios"}
 
 

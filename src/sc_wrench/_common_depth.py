@@ -1,0 +1,27 @@
+"""The depth to which cells are brought, so that their own does not show."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ._thinning import MAX_KEPT
+
+SHALLOWEST = 0.025  # the middle of a shallow batch that has a twentieth of the cells
+MAX_SHORTFALL = 3.0  # cells with a third of that depth still come out exact
+DROPLET_READS = 100, 500
+
+
+def choose_common_depth(depth: np.ndarray, effective_depth: np.ndarray) -> float:
+    """Choose the common depth, in the unit of `effective_depth`, which is `depth` corrected for composition."""
+    return float(np.quantile(effective_depth[_are_cells(depth)], SHALLOWEST)) * MAX_KEPT / MAX_SHORTFALL
+
+
+def _are_cells(depth: np.ndarray) -> np.ndarray:
+    """Pass over empty droplets. They may be most of the rows, so they are judged by the row of the median read.
+
+    A droplet has up to a fiftieth of its depth, within the usual range. No row with over a twentieth is one.
+    """
+    ordered = np.sort(depth)
+    reads = np.cumsum(ordered)
+    typical = ordered[np.searchsorted(reads, reads[-1] / 2)]
+    return depth > min(np.clip(typical / 50, *DROPLET_READS), typical / 20)
