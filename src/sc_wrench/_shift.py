@@ -1,0 +1,97 @@
+"""How far library size is off between two groups: where the unchanged features lie among all features' changes.
+
+A change x with standard error e comes from a mixture of unchanged features, which form a peak at the shift, and others:
+
+    share * Normal(x; shift, e² + width²) + (1 - share) * Student(x; mean of all x, e² + variance of all x)
+
+The posterior is summed over a grid of shifts, widths and shares, so competing peaks are averaged. Changes that spread
+without a peak are fitted by a wide one, at their centre.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+INDEPENDENT_FEATURES = 200  # features move in modules, so no number of them counts for more
+CANDIDATES = 40  # shifts to try, at quantiles of the changes; also the bins in which many features are pooled
+SHARES = np.array([0.35, 0.7, 0.95], np.float32)
+SHARE_PRIOR = SHARES**3  # worth three unchanged features
+WIDTHS = np.append(0, np.geomspace(1 / 64, 1, 7))  # squared, over the variance of all changes
+WIDTH_PRIOR = np.where(WIDTHS == 0, 7.0, 1.0)  # even odds that some features are exactly unchanged
+USUAL_SHIFT = 0.5  # the scale of a Cauchy prior at library size
+
+# A peak that is wider than WIDE holds no unchanged set. If its centre is also further than LOPSIDED from library size,
+# counts cannot tell which of the two is right, and measured loads show that both can be off by OPEN_ERROR.
+WIDE, LOPSIDED, OPEN_ERROR = 0.8, 0.3, 0.8
+MAX_TRUSTED_ERROR = 0.15  # a 95% interval of about 1.35-fold either way
+
+
+class Shift(NamedTuple):
+    """The natural log fold change that library size gives an unchanged feature, and the share that seem unchanged."""
+
+    value: float
+    standard_error: float
+    unchanged_share: float
+
+    @property
+    def is_trusted(self) -> bool:
+        """Whether the counts settle the shift."""
+        return self.standard_error < MAX_TRUSTED_ERROR
+
+
+def find_shift(changes: np.ndarray, errors: np.ndarray) -> Shift:
+    """Take finite natural log fold changes under library size, and their positive standard errors."""
+    order = np.argsort(changes)
+    changes, variances = changes[order].astype(np.float64), np.square(errors[order], dtype=np.float64)
+    # Features that are noisier than the changes are spread say little, and must not dilute the others.
+    weights = 1 / (variances + np.median(variances) + 2 * np.median(np.square(changes - np.median(changes))))
+    weights /= weights.sum()
+    centre, variance, squared_width = _posterior(changes, variances, weights)
+
+    wide = squared_width**3 / (squared_width**3 + WIDE**6)
+    lopsided = centre**4 / (centre**4 + LOPSIDED**4)
+    # Library size is no rival where it lies outside the peak, as when a phage takes most of the reads.
+    within_peak = squared_width**2 / (squared_width**2 + (centre / 2) ** 4 + 1e-300)
+    undecided = wide * lopsided * within_peak
+
+    # Half of the unchanged features lie within 0.6745 standard errors of the shift.
+    near = np.square(changes - centre) < 0.6745**2 * variances
+    error = math.sqrt(variance + (undecided * OPEN_ERROR) ** 2)
+    return Shift((1 - undecided) * centre, error, min(2 * float(weights @ near), 1.0))
+
+
+def _posterior(changes: np.ndarray, variances: np.ndarray, weights: np.ndarray) -> tuple[float, float, float]:
+    """Return the mean and variance of the peak's position, and its mean squared width. The changes are sorted."""
+    n_features, ranks = len(changes), np.cumsum(weights) - weights / 2
+    mean = weights @ changes
+    spread, log_variances = weights @ np.square(changes - mean), np.log(variances)
+    typical = weights @ log_variances
+    edges = np.interp(np.linspace(0.01, 0.99, CANDIDATES + 1), ranks, changes)
+    edges += np.linspace(-2, 2, CANDIDATES + 1) * math.sqrt(math.exp(typical) / n_features)
+    shifts, steps = (edges[1:] + edges[:-1]) / 2, np.diff(edges)
+
+    if n_features > INDEPENDENT_FEATURES:  # pool features of like change and error, which saves most of the time
+        strata = np.clip(np.round((log_variances - typical) / 1.5), -2, 2).astype(np.intp) + 2
+        bins = strata * CANDIDATES + (ranks * CANDIDATES).astype(np.intp)
+        totals = np.bincount(bins, weights)
+        means = (np.bincount(bins, weights * x)[totals > 0] / totals[totals > 0] for x in (changes, log_variances))
+        (changes, log_variances), weights = means, totals[totals > 0]
+        variances = np.exp(log_variances)
+
+    scale = (variances + spread * WIDTHS[:, None, None]).astype(np.float32)  # widths × 1 × features
+    distance = np.square(changes - shifts[:, None]).astype(np.float32) / scale
+    peak = np.exp(-0.5 * np.minimum(distance, 100)) / np.sqrt(2 * np.float32(np.pi) * scale)
+    slab = 3 / 8 / np.sqrt(spread + variances) / (1 + np.square(changes - mean) / (spread + variances) / 4) ** 2.5
+    shares = SHARES[:, None, None, None]
+    log_density = np.log(shares * peak + (1 - shares) * slab.astype(np.float32))
+    fit = (log_density @ weights.astype(np.float32)).astype(np.float64) / (1 / n_features + 1 / INDEPENDENT_FEATURES)
+
+    belief = np.tensordot(SHARE_PRIOR, np.exp(fit - fit.max()), 1)  # widths × shifts
+    belief *= np.outer(WIDTH_PRIOR, steps / (1 + (shifts / USUAL_SHIFT) ** 2))
+    belief /= belief.sum()
+    centre = belief.sum(axis=0) @ shifts
+    variance = belief.sum(axis=0) @ (np.square(shifts - centre) + steps**2 / 12)
+    return float(centre), float(variance), float(spread * belief.sum(axis=1) @ WIDTHS)
