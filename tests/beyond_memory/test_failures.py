@@ -132,11 +132,20 @@ def test_damage_is_found_behind_a_lazy_subset(atlas, tmp_path):
         sw.pp.normalize(adata)
 
 
-def test_dense_zarr_without_a_chunk_is_valid_but_named(small, tmp_path):
+@both_ways
+def test_dense_zarr_without_a_chunk_is_valid_but_named(small, reopen, tmp_path):
     path = write(small, tmp_path / "gap.zarr", np.array, chunks=(100, 64), shards=None)
     chunk_files(path / "X")[1].unlink()
     with pytest.warns(UserWarning, match="lacks 1 chunk.*count as zeros"):
-        sw.pp.size_factors(backed(path))
+        sw.pp.size_factors(reopen(path))
+
+
+@pytest.mark.filterwarnings("ignore:.*lacks 1 chunk")
+def test_a_run_of_empty_cells_is_named(small, tmp_path):
+    path = write(small, tmp_path / "gap.zarr", np.array, chunks=(100, small.n_vars), shards=None)
+    chunk_files(path / "X")[1].unlink()
+    with pytest.warns(UserWarning, match=r"The 100 from '\w*100' to '\w*199' are consecutive"):
+        sw.pp.size_factors(lazy(path))
 
 
 @both_ways

@@ -147,3 +147,16 @@ def test_refusals_name_the_cause(samples, monkeypatch):
 def test_pydeseq2_is_imported_only_on_use():
     code = "import sys, sc_wrench as sw; sw.get.deseq_dataset; assert 'pydeseq2' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_variance_stabilizing_transform_keeps_our_factors():
+    samples = sw.datasets.simulate(8, 100, groups=2, depth=50_000)
+    samples.obs["load"] = np.linspace(1, 9, 8)
+    sw.pp.size_factors(samples, method="load", load="load")
+    dds = sw.get.deseq_dataset(samples, "~group", quiet=True, n_cpus=1, fit_type="mean")
+    dds.vst()
+    np.testing.assert_allclose(dds.vst_transform(dds.X), dds.layers["vst_counts"])
+    np.testing.assert_allclose(dds.vst_transform(dds.X[[5, 2]]), dds.layers["vst_counts"][[5, 2]])
+    np.testing.assert_allclose(dds.vst_transform(2 * dds.X, 2 * dds.obs["size_factors"]), dds.layers["vst_counts"])
+    with pytest.raises(ValueError, match="size_factors="):
+        dds.vst_transform(2 * dds.X)

@@ -99,6 +99,48 @@ def test_genes_in_rows(storage):
     sw.pp.size_factors(table, mask_var=np.ones(6, bool))
 
 
+@pytest.mark.parametrize("name", ["mouse_diet", "combo_bmi", "scd14_hiv", "vandeputte2017_genus", "pbmc3k"])
+def test_real_tables_that_their_names_give_away(real_data, name):
+    with pytest.raises(ValueError, match=r"adata\.T"):
+        sw.pp.normalize(real_data(name).T)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_taxa_in_rows(adata):
+    adata.obs = adata.obs.assign(species="mouse", family="A", **{"class": "neuron"})
+    adata.obs_names = [f"Salmonella_{number}" for number in range(adata.n_obs)]
+    sw.pp.size_factors(adata, method="total")
+    adata.obs["Phylum"] = "Firmicutes"
+    with pytest.raises(ValueError, match=r"'Phylum'.*adata\.T"):
+        sw.pp.size_factors(adata)
+    rng = np.random.default_rng(0)
+    with pytest.warns(UserWarning, match=r"adata\.T"):
+        factors(1 + rng.poisson(rng.lognormal(3, 2.5, (90, 1)) * rng.lognormal(0, 0.5, (90, 60))), method="total")
+
+
+@pytest.mark.parametrize(("name", "more"), [("last", 0), ("Total reads", 50)])
+def test_a_total_among_the_features(adata, name, more):
+    counts = dense(adata.X)
+    table = ad.AnnData(np.column_stack([counts, counts.sum(axis=1) + more]), adata.obs)
+    table.var_names = [*adata.var_names, name]
+    with pytest.raises(ValueError, match=f"'{name}' is the sum of the others"):
+        sw.pp.size_factors(table)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("Blank-1", "BLANK_0006", "NegControlProbe_00001", "NegControlCodeword_0500", "UnassignedCodeword_0003"),
+        *("antisense_PROKR2", "NegPrb10", "Negative4", "SystemControl12", "__no_feature", "N_multimapping"),
+    ],
+)
+def test_control_probes_do_not_set_the_scale(adata, name):
+    adata.var_names = [name, "blanks", "NEGR1", *adata.var_names[3:]]
+    adata.var["feature_types"] = ["Gene Expression"] * 299 + ["Negative Control Probe"]
+    sw.pp.size_factors(adata, method="total")
+    np.testing.assert_array_equal(adata.obs["wrench_depth"], dense(adata.X)[:, 1:-1].sum(axis=1))
+
+
 def test_a_data_frame(adata):
     with pytest.raises(TypeError, match="Expected an AnnData, got DataFrame"):
         sw.pp.normalize(adata.to_df())

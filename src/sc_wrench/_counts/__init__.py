@@ -3,7 +3,7 @@
 from ._block import Block, frozen
 from ._compare import Row, compare_rows
 from ._counts import Counts
-from ._damage import reading
+from ._damage import describe_gap, reading
 from ._divide import Room, divide_rows, make_room
 from ._margins import add_rows, detected_genes, filled_cells, gene_totals
 from ._storage import is_lazy, is_on_disk, sliceable
@@ -15,6 +15,7 @@ __all__ = [
     "Row",
     "add_rows",
     "compare_rows",
+    "describe_gap",
     "detected_genes",
     "divide_rows",
     "filled_cells",

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 REPAIR = "Copy or write the store again, and reopen it."
 UNLESS_ZEROS = "If the matrix really stores that many zeros, call `eliminate_zeros()` on it before you write it."
 BLANK_RUN = 2**13  # entries; the chunks that zarr chooses for a large array are several times as long
+MIN_LOST_CELLS = 8
 PROGRAM_ERRORS = AssertionError, AttributeError, ImportError, NameError, NotImplementedError, PickleError, TypeError
 
 
@@ -55,12 +56,26 @@ def check_store(matrix: Any) -> None:
 
 
 def warn_of_absent_chunks(matrix: Any) -> None:
-    """Point out the gaps of a dense zarr array, which may well be whole."""
-    if isinstance(matrix, zarr.Array) and (absent := _absent_chunks(matrix)):
+    """Point out the gaps of a dense zarr array, or of those that a Dask array wraps. They may well be whole."""
+    layers = matrix.dask.layers if hasattr(matrix, "dask") else {}
+    sources = [matrix, *(layer.get(name) for name, layer in layers.items() if name.startswith("original-"))]
+    if absent := " ".join(filter(None, (_absent_chunks(array) for array in sources if isinstance(array, zarr.Array)))):
         warn(
             f"{absent} Zarr leaves out chunks that hold only zeros, so these count as zeros. If the store was cut "
             "short instead, the factors are wrong: compare it with its source."
         )
+
+
+def describe_gap(empty: np.ndarray, names: Any) -> str:
+    """Name the longest run of empty cells, if it is long enough to be a lost chunk."""
+    starts, stops = np.flatnonzero(np.diff(empty, prepend=False, append=False)).reshape(-1, 2).T
+    start, stop = max(zip(starts, stops, strict=True), key=lambda run: run[1] - run[0], default=(0, 0))
+    if stop - start < MIN_LOST_CELLS:
+        return ""
+    return (
+        f"The {stop - start:,} from {str(names[start])!r} to {str(names[stop - 1])!r} are consecutive, as when a store "
+        "has lost a chunk: compare it with its source."
+    )
 
 
 def check_chunk(chunk: Any) -> None:

@@ -28,6 +28,7 @@ def deseq_dataset(
     design: str | pd.DataFrame = "~condition",
     *,
     layer: str | None = None,
+    use_raw: bool = False,
     key: str = "wrench",
     **options: Any,
 ) -> DeseqDataSet:
@@ -35,7 +36,8 @@ def deseq_dataset(
 
     A plain `DeseqDataSet` silently replaces any factors that it is given when `deseq2()` or `vst()` runs. This one
     keeps them. It holds its own dense copy of the raw counts, so `adata` is never changed. Samples without counts are
-    left out, with a warning, and fractional counts are rounded. Needs the extra `deseq2`. See :doc:`/bulk`.
+    left out, with a warning, as are modalities that the factors are not for. Fractional counts are rounded. Needs the
+    extra `deseq2`. See :doc:`/bulk`.
 
     Parameters
     ----------
@@ -46,6 +48,8 @@ def deseq_dataset(
         A formula over the columns of `obs`, or a design matrix with a row for each sample.
     layer
         The layer that holds raw counts. By default the counts that the factors came from, wherever they are now.
+    use_raw
+        Read the counts from `.raw`, for the genes that `adata` has.
     key
         The `key_added` under which the factors were stored.
     **options
@@ -53,7 +57,8 @@ def deseq_dataset(
 
     Returns
     -------
-    A data set, not yet fitted, with the factors in `obs["size_factors"]`.
+    A data set, not yet fitted, with the factors in `obs["size_factors"]`. For new samples, its `vst_transform` takes
+    their `size_factors=`.
 
     Examples
     --------
@@ -70,11 +75,13 @@ def deseq_dataset(
     # An empty sample's factor of 1 is a placeholder: its zeros would pass for measurements at a typical depth.
     kept = stored.depth > 0
     design = _read_design(adata, design, kept)
-    counts = recorded_counts(adata, layer, key, mask_var=np.ones(adata.n_vars, bool))
+    counts = recorded_counts(adata, layer, key, use_raw=use_raw, mask_var=np.ones(adata.n_vars, bool))
     stored.verify(counts)
+    stored.warn_of_lost_reads(counts)
+    genes = stored.scaled_genes(adata)
     if not kept.any():
         raise ValueError("None of these samples has counts. Check the filters applied to them.")
-    dense = counts.take(kept).map(partial(_whole_counts, n_genes=adata.n_vars))
+    dense = counts.with_genes(genes).take(kept).map(partial(_whole_counts, n_genes=int(genes.sum())))
     if not kept.all():
         warn(f"Leaving out {counted(int((~kept).sum()), 'sample')} without counts ({counts.name_cells(~kept)}).")
     obs = in_memory(adata.obs)[kept].copy()
@@ -90,9 +97,9 @@ def deseq_dataset(
         raise
     design = design[kept].copy() if isinstance(design, pd.DataFrame) else design
     # Built from `adata=`, a data set shares that object's parts, and cannot be pickled or copied.
-    table = pd.DataFrame(dense, obs.index, adata.var_names, copy=False)
+    table = pd.DataFrame(dense, obs.index, adata.var_names[genes], copy=False)
     dataset = FixedFactorsDataSet(counts=table, metadata=obs, design=design, **options)
-    dataset.X, dataset.var = dense, in_memory(adata.var).copy()  # pandas hands out read-only arrays
+    dataset.X, dataset.var = dense, in_memory(adata.var)[genes].copy()  # pandas hands out read-only arrays
     dataset.fit_size_factors()
     return dataset
 

@@ -17,7 +17,7 @@ from .._anndata.plan import Plan, Seed
 from .._anndata.stored import record
 from .._anndata.stored.atlas import Atlas, gene_names
 from .._anndata.stored.pending import Changes
-from .._counts import is_lazy
+from .._counts import describe_gap, is_lazy
 from .._diagnostics.samples import log_ratios
 from .._estimators import DEFAULT_METHOD, Factors, MethodName, method_named
 from .._labels import column_names
@@ -157,13 +157,13 @@ class Request:
         started = time.perf_counter()
         counts, factors = plan.counts, plan.run(adata, self.rng)
         if is_lazy(counts.matrix) and self.mask_var is None and len(counts.mask) == adata.n_vars:
-            lookalikes.refuse_genes_in_rows(adata, counts.matrix, factors.depth)
+            lookalikes.refuse_genes_in_rows(adata, counts, factors.depth)
         if (empty := factors.depth == 0).any():
             if cause := why_incomplete(adata, self.source, self.n_jobs):
                 raise ValueError(cause)
             warn(
                 f"{counts.list_cells(empty)} had no counts in the genes or taxa used, took no part in the estimate and "
-                "got factors of 1."
+                f"got factors of 1. {'' if counts.in_memory else describe_gap(empty, adata.obs_names)}".strip()
             )
         info(
             f"    finished ({time.perf_counter() - started:.2f} s): {counted(len(factors.per_group), 'group')}, "

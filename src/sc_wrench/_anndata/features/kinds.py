@@ -16,6 +16,8 @@ CONTROL_PROBE = (
     r"^(?:(?:blank|neg(?:ative)?[-_. ]?control[-_. ]?(?:probe|codeword)|(?:unassigned|deprecated)[-_. ]?codeword"
     r"|intergenic[-_. ]region|negprb|negative|systemcontrol|falsecode)[-_. ]?\d|negprobe|antisense[-_])"
 )
+# The reads that HTSeq and STAR could not assign, which they list like genes.
+UNASSIGNED = r"^__(?:no_feature|ambiguous|too_low|not_aligned|alignment_not)|^N_(?:unmapped|multimap|nofeat|ambig)"
 # Names of columns and kinds of feature are compared by their letters alone.
 KIND_COLUMNS = "featuretypes", "featuretype", "modality"
 GENE_KINDS = {"geneexpression", "gex", "rna"}
@@ -51,7 +53,7 @@ class Kinds:
 
 def read_kinds(adata: AnnData) -> Kinds:
     """Sort the features by their names, and by the columns of `var` that give their type."""
-    controls, others = _named(adata, f"{ERCC_ID}|{CONTROL_PROBE}"), {}
+    controls, others = _named(adata, f"{ERCC_ID}|{CONTROL_PROBE}|{UNASSIGNED}"), {}
     for name in _kind_columns(adata):
         labels = column(adata.var, name, "var")
         kinds = {label: _letters(label) for label in labels.dropna().unique()}

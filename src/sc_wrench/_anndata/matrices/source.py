@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
-from ..._counts import Counts, Row, compare_rows, is_lazy
+from ..._counts import Counts, Row, compare_rows
 from ..._labels import column
 from ..._report import listed, some, warn
 from ..._threads import check_n_jobs
@@ -75,8 +75,8 @@ def open_counts(
     suspect = allow_fractional or origin is not None
     if suspect and (cause := _why_no_counts(adata, slot, n_jobs, any_layer=slot in (slots.X, slots.RAW))):
         raise ValueError(cause)
-    if mask_var is None and genes is adata and not is_lazy(matrix):
-        lookalikes.refuse_genes_in_rows(adata, matrix)
+    if mask_var is None and genes is adata:
+        lookalikes.refuse_lookalikes(adata, counts)
     return counts
 
 

@@ -12,6 +12,7 @@ from anndata import AnnData
 from ..._counts import Counts
 from ..._labels import column, numbers
 from ..._report import some, warn
+from ..features.kinds import read_kinds
 from ..matrices import slots
 from . import record
 
@@ -52,6 +53,11 @@ class Stored:
     def has_all_genes(self) -> bool:
         """Whether the AnnData still has every gene that the factors came from, as far as the record tells."""
         return self.used is not None and self.used.sum() >= self.record.get("n_genes", 0)
+
+    def scaled_genes(self, adata: AnnData) -> np.ndarray:
+        """Mark the features that the factors are for: all but those of other modalities."""
+        kinds = read_kinds(adata)
+        return kinds.sharing(self.used if self.used is not None and self.used.any() else kinds.endogenous)
 
     def share_lost(self, counts: Counts) -> float:
         """Return the share of their reads that the tenth of cells hit hardest have lost to the filtering of genes.

@@ -14,7 +14,7 @@ from ..._report import info, some, warn
 from ..columns.positive import check_column_name
 from ..features.genes import genes_used, only_variable_genes
 from ..features.kinds import read_kinds
-from ..matrices.lookalikes import refuse_genes_in_rows
+from ..matrices.lookalikes import refuse_lookalikes
 from ..matrices.source import check_anndata, recorded_counts, recorded_genes
 from . import record
 from .factors import MEASURED_METHODS, StaleFactorsError, Stored, owner_of, stored_factors
@@ -82,7 +82,7 @@ def open_scale(
         anchors = genes_used(adata, chosen)
         tested = anchors if chosen is None else read_kinds(adata).sharing(anchors)
     if mask_var is None and chosen is None:
-        refuse_genes_in_rows(adata, counts.matrix)
+        refuse_lookalikes(adata, counts)
     size = None if size_factors is None else _read_factors(adata, size_factors, stored)
     return Scale(adata, counts.with_genes(tested), anchors[tested], size_factors, size, stored)
 
