@@ -12,7 +12,7 @@ from values.thinned import expected_logs, thinned
 
 import sc_wrench as sw
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning:sc_wrench")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
 @pytest.fixture
