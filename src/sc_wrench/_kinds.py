@@ -98,14 +98,19 @@ def respelt(values: pd.Series) -> str | None:
         return None
     spellings: dict[str, list[str]] = {}
     for level in values.cat.categories.tolist():
-        packed = "".join(level.split())
-        spellings.setdefault(packed if GENOTYPE.fullmatch(packed.casefold()) else packed.casefold(), []).append(level)
+        spellings.setdefault(folded(level), []).append(level)
     if not (alike := [level for levels in spellings.values() if len(levels) > 1 for level in levels]):
         return None
     return (
         f"`obs[{values.name!r}]` has levels that differ only in case or blanks: {some(alike, 6)}. Spell each one way, "
         "as with `.str.strip().str.upper()`, or rename those that do differ."
     )
+
+
+def folded(label: str) -> str:
+    """Spell a label without its blanks and its case."""
+    packed = "".join(label.split())
+    return packed if GENOTYPE.fullmatch(packed.casefold()) else packed.casefold()
 
 
 def are_numbered_labels(values: pd.Series) -> bool:

@@ -84,6 +84,12 @@ def objective_of(model, X, y):
     return np.mean((y - model.predict(X)) ** 2) / 2 + model.alpha_ * penalty
 
 
+def survey(n=90, depth=3000):
+    """Samples × taxa, most of them rare."""
+    rng = np.random.default_rng(0)
+    return rng.poisson(depth * closed(np.geomspace(1, 1e-4, 300) * rng.gamma(4, size=(n, 300))))
+
+
 def cohort(n=48, seed=0):
     """Samples × cell types, two for each donor. Age follows the share of myeloid cells, and sex."""
     rng = np.random.default_rng(seed)

@@ -6,7 +6,7 @@ import pytest
 import scipy.sparse as sp
 from regression.problems import PENALTIES, closed, cohort, random_parents, random_problem
 from scipy.stats import sem
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import (
     GridSearchCV,
@@ -195,6 +195,7 @@ def test_a_tree_with_named_tips_is_matched_by_name():
 @pytest.mark.parametrize("penalty", PENALTIES)
 def test_a_power_is_the_plain_model_on_powered_proportions(data, penalty):
     counts, y, tree = data
+    counts = counts * np.random.default_rng(0).uniform(1, 2, counts.shape)  # shares that tell of no depth
     powered = RelativeShift(penalty, tree=tree, power=0.3).fit(counts, y)
     plain = RelativeShift(penalty, tree=tree).fit(counts**0.3, y)
     np.testing.assert_allclose(powered.predict(counts), plain.predict(counts**0.3), atol=1e-6)
@@ -242,7 +243,7 @@ def test_solvers_that_cannot_wait_give_the_same_curve(data, monkeypatch):
 def test_two_classes_agree_with_scikit_learns_logistic_regression(data, labels):
     counts, y, _ = data
     y = pd.Series(labels).iloc[1 * (y > np.median(y))]
-    model = RelativeShift("ridge", 1e-3, tol=1e-12).fit(counts, y)
+    model = RelativeShift("ridge", 1e-3, loss="logistic", tol=1e-12).fit(counts, y)
     peer = LogisticRegression(C=1 / (40 * 1e-3), tol=1e-10).fit(closed(counts), y)
     np.testing.assert_allclose(model.predict_proba(counts), peer.predict_proba(closed(counts)), atol=1e-5)
     np.testing.assert_array_equal(model.predict(counts), peer.predict(closed(counts)))
@@ -250,12 +251,40 @@ def test_two_classes_agree_with_scikit_learns_logistic_regression(data, labels):
     assert cross_val_score(model, counts, y, scoring="roc_auc", cv=3).mean() > 0.8
 
 
+@pytest.mark.parametrize("estimator", [RelativeShift, RelativeShiftCV])
+def test_an_estimators_kind_does_not_depend_on_the_fit(data, estimator):
+    counts, y, _ = data
+    labels = np.where(y > np.median(y), "ill", "well")
+    for outcome in (labels, labels == "ill"):
+        with pytest.raises(ValueError, match="loss='logistic'"):
+            estimator("ridge").fit(counts, outcome)
+    model = estimator("ridge", loss="logistic")
+    assert is_classifier(model)
+    assert is_classifier(clone(model.fit(counts, labels)))
+
+
+@pytest.mark.parametrize(
+    "tree",
+    [
+        "((0,1),(2,3));",
+        Tree([4, 4, 5, 5, 6, 6, -1], list("abcdefg")),
+        Tree.from_newick("((0,1),(2,3));"),
+        pd.DataFrame({"family": list("xxyy")}, list("abcd")),
+        pd.Series(list("xxyy"), list("0123")),
+    ],
+)
+def test_names_that_do_not_match_are_not_matched_by_position(tree):
+    adata = cohort()[:, :4]
+    with pytest.raises(ValueError, match="lacks 4 of the 4 parts"):
+        RelativeShift(tree=tree).fit(adata.to_df(), adata.obs["age"])
+
+
 def test_zero_and_one_are_numbers_unless_the_loss_is_logistic(data):
     counts, y, _ = data
     y = 1 * (y > np.median(y))
-    model = RelativeShiftCV().fit(counts, y > 0)
-    as_booleans = model.predict_proba(counts)
-    assert not hasattr(model.fit(counts, y), "predict_proba")
+    as_booleans = RelativeShiftCV(loss="logistic").fit(counts, y > 0).predict_proba(counts)
+    model = RelativeShiftCV().fit(counts, y)
+    assert not hasattr(model, "predict_proba")
     np.testing.assert_allclose(model.predict(counts), RelativeShiftCV().fit(counts, y + 5.0).predict(counts) - 5)
     np.testing.assert_array_equal(model.set_params(loss="logistic").fit(counts, y).predict_proba(counts), as_booleans)
     assert cross_val_predict(model, counts, y, cv=2, method="predict_proba").shape == (40, 2)
@@ -264,8 +293,11 @@ def test_zero_and_one_are_numbers_unless_the_loss_is_logistic(data):
 def test_cross_validated_log_loss_is_that_of_stratified_folds(data):
     counts, y, tree = data
     y = y > np.quantile(y, 0.75)
-    model = RelativeShiftCV(tree=tree, alphas=5, tol=1e-10).fit(counts, y)
-    single, folds = RelativeShift(tree=tree, alpha=model.alphas_[2]), StratifiedKFold(5, shuffle=True, random_state=0)
+    model = RelativeShiftCV(tree=tree, loss="logistic", alphas=5, tol=1e-10).fit(counts, y)
+    single, folds = (
+        RelativeShift(tree=tree, loss="logistic", alpha=model.alphas_[2]),
+        StratifiedKFold(5, shuffle=True, random_state=0),
+    )
     losses = -cross_val_score(single.set_params(tol=1e-10), counts, y, cv=folds, scoring="neg_log_loss")
     np.testing.assert_allclose(model.log_loss_path_[2], losses, rtol=1e-3)
 
@@ -274,7 +306,7 @@ def test_cross_validated_log_loss_is_that_of_stratified_folds(data):
 def test_covariates_that_separate_the_classes_end_cleanly(data, penalty):
     counts, y, tree = data
     y = y > np.median(y)
-    model = RelativeShiftCV(penalty, tree=tree, covariates=[-1], alphas=10)
+    model = RelativeShiftCV(penalty, tree=tree, covariates=[-1], loss="logistic", alphas=10)
     with pytest.warns(UserWarning, match="decide the class of 40 samples"):
         model.fit(np.column_stack([counts, y]), y)
     assert model.converged_
@@ -284,5 +316,7 @@ def test_covariates_that_separate_the_classes_end_cleanly(data, penalty):
     with pytest.warns(UserWarning, match=f"decide the class of {site.sum()} samples"):
         model.fit(X, y)
     assert model.converged_
-    rest = RelativeShift(penalty, model.alpha_ * 40 / np.sum(~site), tree=tree).fit(counts[~site], y[~site])
+    rest = RelativeShift(penalty, model.alpha_ * 40 / np.sum(~site), tree=tree, loss="logistic").fit(
+        counts[~site], y[~site]
+    )
     np.testing.assert_allclose(model.predict_proba(X[~site]), rest.predict_proba(counts[~site]), atol=5e-3)

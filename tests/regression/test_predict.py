@@ -1,3 +1,4 @@
+import warnings
 from pathlib import Path
 
 import anndata as ad
@@ -5,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from regression.problems import closed, cohort
+from regression.problems import closed, cohort, survey
 
 import sc_wrench as sw
 
@@ -36,7 +37,8 @@ def test_a_stored_model_predicts_as_the_estimator_does(tmp_path, outcome, store)
     X, new_X = (each.to_df().assign(male=each.obs["sex"].eq("m") * 1.0, bmi=each.obs["bmi"]) for each in (adata, new))
     model = sw.regression.RelativeShift(
         alpha=fitted.uns[KEY]["alpha"], tree=adata.var, power=0.5, covariates=["male", "bmi"], tol=1e-10
-    ).fit(X, adata.obs[outcome])
+    )
+    model.set_params(loss=None if outcome == "age" else "logistic").fit(X, adata.obs[outcome])
     expected = model.predict(new_X) if outcome == "age" else model.predict_proba(new_X)[:, 1]
     shuffled = new[:, ::-1].copy()
     shuffled.X = sp.csr_array(shuffled.X)
@@ -45,10 +47,48 @@ def test_a_stored_model_predicts_as_the_estimator_does(tmp_path, outcome, store)
     assert not shuffled.obs[f"{KEY}_unmatched"].any()
 
 
-def test_a_missing_part_is_zero(fitted):
+def test_a_missing_part_is_zero_and_its_share_is_told(fitted):
     new = cohort(10, seed=1)
     new.X[:, 4] = 0
-    np.testing.assert_allclose(predicted(new[:, new.var_names != "CD14"], fitted), predicted(new, fitted))
+    with pytest.warns(UserWarning, match=rf"'CD14'\) with {closed(fitted.X)[:, 4].mean():.0%}"):
+        np.testing.assert_allclose(predicted(new[:, new.var_names != "CD14"], fitted), predicted(new, fitted))
+
+
+@pytest.fixture(scope="module", params=[2, 3])
+def surveyed(request):
+    """A fit to taxa of very different abundance, stored in one of two formats."""
+    counts = survey(40)
+    var = {"phylum": [f"p{j % 7}" for j in range(300)]}
+    adata = ad.AnnData(counts, {"y": closed(counts)[:, :20].sum(axis=1), "age": np.linspace(40, 80, 40)}, var)
+    adata = fit(adata, "y", tree=None, penalty="ridge", power=0.5, covariates="age", n_folds=3)
+    if request.param == 2:
+        entry = adata.uns[KEY]
+        del entry["shares"], entry["depth"]
+        entry["covariates"] = entry["covariates"][["coef"]]
+    return adata
+
+
+def renumbered(adata, columns):
+    return ad.AnnData(adata.X[:, ::-1], adata.obs, adata.var[columns][::-1].set_axis(adata.var_names))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda a: a[:, 40:].copy(), "Too few genes or taxa in common"),
+        (lambda a: ad.AnnData(a.X * (np.arange(300) >= 40), a.obs, a.var), "Too few genes or taxa in common"),
+        (lambda a: ad.AnnData(a.X, a.obs.assign(age=12 * a.obs["age"]), a.var), "same unit"),
+        (lambda a: renumbered(a, ["phylum"]), "other lineages"),
+        (lambda a: renumbered(a, []), "names mean something else"),
+    ],
+)
+def test_samples_that_do_not_fit_the_model_are_refused(surveyed, spoil, message):
+    new = ad.AnnData(surveyed.X, surveyed.obs[["age"]], surveyed.var[["phylum"]])
+    with warnings.catch_warnings(action="error"):
+        predicted(new, surveyed)
+        predicted(new[:1], surveyed)
+    with pytest.raises(ValueError, match=message):
+        sw.tl.predict(spoil(new), surveyed)
 
 
 @pytest.mark.parametrize("penalty", ["l1", "cl2", "dl2"])
@@ -67,7 +107,8 @@ def test_an_unseen_part_acts_as_one_that_was_in_the_tree_without_counts(penalty,
 
 @pytest.mark.filterwarnings("ignore:On average")
 def test_unseen_tips_of_a_phylogeny_and_parts_without_a_tree_penalty():
-    new = ad.AnnData(np.eye(2), var=pd.DataFrame({"lineage": "myeloid", "family": "mono"}, ["CD14", "unseen"]))
+    var = pd.concat([cohort().var, pd.DataFrame({"lineage": "myeloid", "family": "mono"}, ["unseen"])])
+    new = ad.AnnData(np.eye(9)[[4, 8]], var=var)
     newick = "(platelet,((memory_B,'naive $B$'),('_Treg',CD4/8)),(DC,(CD16,(CD14,unseen))));"
     seen, unseen = predicted(new, fit(cohort(), tree=newick))
     assert unseen == seen
@@ -126,7 +167,7 @@ def test_what_is_left_of_two_fits_is_no_model(fitted):
         sw.tl.predict(cohort(), both)
 
 
-@pytest.mark.filterwarnings("ignore:On average")
+@pytest.mark.filterwarnings("ignore:On average", "ignore:Results are less certain")
 def test_names_that_mean_other_parts_give_way_to_the_lineage(fitted):
     renumbered, unrelated = cohort(6), cohort(6)
     renumbered.var_names, unrelated.var_names = renumbered.var_names[::-1], "new " + unrelated.var_names
@@ -151,6 +192,16 @@ def test_predictions_never_replace_or_pass_for_out_of_fold_ones(fitted):
     replaced = sw.tl.predict(adata, adata, copy=True)
     assert not sw.pl.relative_shift(replaced, "prediction", show=False).collections
     assert sw.pl.relative_shift(fit(replaced), "prediction", show=False).collections
+
+
+def test_only_our_own_predictions_are_replaced(fitted):
+    new = cohort(6)
+    for _ in range(2):
+        sw.tl.predict(new, fitted, key_added="age")
+    assert new.uns["age_prediction"]["params"] == {"outcome": "age"}
+    new.obs[["my_prediction", "my_unmatched"]] = 0.5
+    with pytest.raises(ValueError, match="would be overwritten"):
+        sw.tl.predict(new, fitted, key_added="my")
 
 
 def test_a_model_in_format_1_predicts():

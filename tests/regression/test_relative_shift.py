@@ -110,10 +110,14 @@ def test_forms_of_two_classes_agree(dtype):
 
 @pytest.mark.parametrize("power", [1, 0.25])
 def test_an_effect_is_what_one_percentage_point_does(power):
-    adata = sw.tl.relative_shift(cohort(), "age", tree=RANKS, power=power, copy=True)
+    adata = cohort()
+    adata.X = adata.X * np.random.default_rng(0).uniform(1, 2, adata.shape)  # shares that tell of no depth
+    sw.tl.relative_shift(adata, "age", tree=RANKS, power=power)
     X, coef = closed(adata.X), adata.var[f"{KEY}_coef"].to_numpy()
     changes = [np.mean((closed((0.99 * X + 0.01 * part) ** power) - closed(X**power)) @ coef) for part in np.eye(8)]
     np.testing.assert_allclose(adata.var[f"{KEY}_effect"], changes)
+    drawn = [dot.get_offsets()[0, 0] for dot in sw.pl.relative_shift(adata, "tree", show=False).collections]
+    np.testing.assert_allclose(sorted(drawn), sorted(changes))
 
 
 def texts_of(ax):
@@ -226,6 +230,14 @@ def test_a_view_leaves_its_parent_alone():
             "in one of the `groups`",
         ),
         (lambda a: a.var.__setitem__("type_group", "x"), {"key_added": "type"}, "would be overwritten"),
+        (
+            lambda a: setattr(a, "obs", a.obs.assign(my_prediction=0.5, my_fold="0")),
+            {"key_added": "my"},
+            "would be overwritten",
+        ),
+        (lambda a: a.obs.__setitem__(f"{KEY}_prediction", 0.5), {}, "would be overwritten"),
+        (None, {"outcome": "sex", "positive": "x"}, "no level"),
+        (lambda a: a.obs.__setitem__("sex", ["m", "M ", "f"] * 16), {"covariates": "sex"}, "case or blanks"),
         (None, {"power": 2}, "`power` must be"),
         (None, {"rule": "best"}, "`rule` must be"),
         (None, {"n_resamples": -1}, "`n_resamples` must be"),

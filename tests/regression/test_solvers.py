@@ -29,7 +29,7 @@ def test_objective_matches_cvxpy(penalty, n_covariates, n, p, widest, two_classe
     path = relative_shift_path(X, y, alphas=10, **shared)
     for k in (1, 5, 9):
         minimum = cvxpy_minimum(penalty, path.alphas[k], counts, Z, y, parents)
-        model = RelativeShift(alpha=path.alphas[k], **shared).fit(X, y)
+        model = RelativeShift(alpha=path.alphas[k], loss="logistic" if y.dtype == bool else None, **shared).fit(X, y)
         assert -1e-5 < objective_of(model, X, y) / minimum - 1 < 1e-6  # Clarabel itself can stop short
         assert objective_of(model, X, y) == pytest.approx(model.objective_, rel=1e-8, abs=1e-10)
         assert path.objective[k] == pytest.approx(min(minimum, model.objective_), rel=1e-6)
@@ -44,8 +44,9 @@ def test_gap_bounds_the_error_of_a_fit_that_is_cut_short(penalty, two_classes):
     y = y > np.median(y) if two_classes else y
     parents = random_parents(rng, 40)
     alpha = relative_shift_path(counts, y, penalty=penalty, tree=Tree(parents), alphas=1).alphas[0] / 50
+    loss = "logistic" if y.dtype == bool else None
     with pytest.warns(ConvergenceWarning, match="1 of 1 fits did not converge"):
-        model = RelativeShift(penalty, alpha, tree=Tree(parents), max_iter=1, tol=1e-12).fit(counts, y)
+        model = RelativeShift(penalty, alpha, tree=Tree(parents), loss=loss, max_iter=1, tol=1e-12).fit(counts, y)
     assert not model.converged_
     assert objective_of(model, counts, y) == pytest.approx(model.objective_)
     assert 0 < model.objective_ - cvxpy_minimum(penalty, alpha, counts, Z, y, parents) <= model.dual_gap_

@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from .. import _kinds
 from .._labels import column, column_names, read_groups
 from .._report import counted, some, warn
 from ..regression._newick import is_newick_text
-from ..regression._samples import Outcome, Samples, check_size, read_outcome, read_samples
+from ..regression._samples import Outcome, Samples, check_size, read_samples
 from ..regression._tree import Tree
+from .columns.outcome import read_target
 from .matrices import slots
 from .stored import record
 
@@ -24,7 +26,6 @@ if TYPE_CHECKING:
     from ..regression._vectors import Floats, Integers
 
 MIN_SAMPLES = 8
-CONTROLS = "control", "controls", "ctrl", "ctr", "healthy", "normal", "untreated", "wt"
 
 
 class Study(NamedTuple):
@@ -62,11 +63,13 @@ def read_hierarchy(adata: AnnData, tree: Any) -> tuple[Tree, list[str] | None]:
     return Tree.from_ranks(rank_table(adata, ranks)), ranks
 
 
-def read_study(adata: AnnData, outcome: str, covariates: list[str], groups: str | None, layer: str | None) -> Study:
+def read_study(
+    adata: AnnData, outcome: str, covariates: list[str], groups: str | None, layer: str | None, positive: object = None
+) -> Study:
     """Read and check the inputs, leaving out, with a warning, samples that are empty or have a missing value."""
     if outcome in covariates:
         raise ValueError(f"{outcome!r} is both the outcome and a covariate. Remove it from `covariates`.")
-    variables = pd.DataFrame({name: _variable(column(adata.obs, name)) for name in (outcome, *covariates)})
+    variables = _variables(adata, [outcome, *covariates])
     parts = _read_parts(adata, layer)
     rows, left_out = _complete_rows(adata, parts, variables)
     if len(rows) < MIN_SAMPLES:
@@ -80,7 +83,7 @@ def read_study(adata: AnnData, outcome: str, covariates: list[str], groups: str 
     codes = (
         None if groups is None else read_groups(column(adata.obs, groups).iloc[rows].to_frame(), groups, "groups").codes
     )
-    encoded, target = _encode(used[covariates]), _outcome(used[outcome], column(adata.obs, outcome).iloc[rows])
+    encoded, target = _encode(used[covariates]), read_target(used[outcome], positive)
     if left_out:
         warn(f"Leaving out {left_out}.")
     return Study(rows, _samples(parts, rows, encoded), target, encoded.columns.astype(object), codes)
@@ -91,21 +94,18 @@ def read_new_samples(
 ) -> tuple[Integers, Samples]:
     """Read the rows that can be predicted, with the covariates in the columns that a model has for them."""
     parts = _read_parts(adata, layer)
-    variables = pd.DataFrame({name: column(adata.obs, name).array for name in covariates}, index=range(adata.n_obs))
+    variables = _variables(adata, covariates)
     rows, left_out = _complete_rows(adata, parts, variables)
     if not len(rows):
         raise ValueError(f"No sample can be predicted: there are {left_out}.")
     encoded = pd.DataFrame(0.0, index=rows, columns=encoded_as)
     for name, values in variables.iloc[rows].items():
         if name in encoded_as:
-            if isinstance(numbers := _variable(values), pd.Categorical):
+            if _kinds.kind(values) == "labels" and pd.api.types.infer_dtype(values.cat.categories) != "boolean":
                 raise ValueError(f"`obs[{name!r}]` holds labels, but the model had numbers. Use `.astype(float)`.")
-            encoded[name] = numbers
+            encoded[name] = values.astype(np.float64)
             continue
-        level = encoded_as.get_indexer([f"{name}={label}" for label in values])
-        # A missing value turns a column of codes into floats, in either study.
-        for spelt in ([f"{name}={label}".removesuffix(".0") + end for label in values] for end in ("", ".0")):
-            level = np.where(level < 0, encoded_as.get_indexer(spelt), level)
+        level = _find_levels([f"{name}={label}" for label in values], encoded_as)
         encoded += level[:, None] == np.arange(len(encoded_as))
         if (level < 0).any():
             unseen = some(pd.unique(values.to_numpy()[level < 0]))
@@ -132,49 +132,42 @@ def _samples(parts: Floats, rows: Integers, covariates: pd.DataFrame) -> Samples
     return read_samples(used, np.empty(0, np.int64))._replace(covariates=covariates.to_numpy(np.float64))
 
 
-def _outcome(values: pd.Series, given: pd.Series) -> Outcome:
-    """Read numbers, or two classes in the order of their categories. Unless those are ordered, controls go first."""
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        labels = values.cat.remove_unused_categories().array
-    elif pd.api.types.infer_dtype(given) == "boolean":
-        labels = pd.Categorical(values.astype(bool))
-    else:
-        return read_outcome(values.to_numpy(), len(values), "squared")
-    if len(labels.categories) > 2:
-        raise ValueError(
-            f"The outcome `obs[{given.name!r}]` is categorical, with {len(labels.categories)} levels "
-            f"({some(labels.categories)}), but must be numeric or have two. Keep or pool two, or convert numbers that "
-            "are stored as text with `.astype(float)`."
-        )
-    if not labels.ordered:
-        labels = labels.reorder_categories(sorted(labels.categories, key=lambda x: str(x).lower() not in CONTROLS))
-    return Outcome(labels.codes.astype(np.float64), np.array(list(map(str, labels.categories)), dtype=object))
+def _variables(adata: AnnData, names: list[str]) -> pd.DataFrame:
+    """Read columns of `obs` as numbers or labels."""
+    columns = {name: _kinds.typed(column(adata.obs, name)) for name in names}
+    for name, values in columns.items():
+        _kinds.refuse_times(values)
+        if (infinite := values.isin([np.inf, -np.inf])).any():
+            raise ValueError(f"`obs[{name!r}]` is infinite in {some(values.index[infinite])}. Use NaN.")
+    return pd.DataFrame({name: values.array for name, values in columns.items()}, index=range(adata.n_obs))
 
 
-def _variable(values: pd.Series) -> Floats | pd.Categorical:
-    """Read a column as numbers or else as labels."""
-    if values.dtype.kind in "mM":
-        raise ValueError(f"`obs[{values.name!r}]` holds times. Convert them to numbers, such as days from the first.")
-    values = values.convert_dtypes() if values.dtype == object else values
-    if not pd.api.types.is_numeric_dtype(values):
-        return pd.Categorical(values)
-    numbers = values.to_numpy(np.float64, na_value=np.nan)
-    if np.isinf(numbers).any():
-        raise ValueError(f"`obs[{values.name!r}]` is infinite in {some(values.index[np.isinf(numbers)])}. Use NaN.")
-    return numbers
+def _find_levels(labels: list[str], known: pd.Index) -> Integers:
+    """Find labels among a model's: as spelt, or else whatever the case, the blanks and a number's ".0"."""
+    plain = [_kinds.folded(label).removesuffix(".0") for label in (*known, *labels)]
+    position = {label: number for number, label in enumerate(plain[: len(known)])}
+    exact = known.get_indexer(labels)
+    return np.where(exact >= 0, exact, [position.get(label, -1) for label in plain[len(known) :]])
 
 
 def _encode(covariates: pd.DataFrame) -> pd.DataFrame:
     """Give each level of a categorical covariate a column, so that no result depends on which comes first."""
     columns = [pd.DataFrame(index=covariates.index)]
-    for name, values in covariates.items():
-        if isinstance(values.dtype, pd.CategoricalDtype):
+    for name in covariates:
+        values = _kinds.typed(covariates[name])
+        _kinds.check_variable(values, "make them ordered categories")
+        if _kinds.are_numbered_labels(values):
+            warn(
+                f"The covariate {name!r} holds whole numbers that look like labels, but gets one slope. If they are "
+                "labels, convert them with `.astype('category')`."
+            )
+        if _kinds.kind(values) == "labels":
             if values.nunique() > len(values) / 2:
                 raise ValueError(
                     f"The covariate {name!r} has {counted(values.nunique(), 'level')} in {len(values)} samples. If "
                     "they are numbers, convert them with `.astype(float)`; if they are donors, pass it as `groups`."
                 )
-            values = pd.get_dummies(values.cat.remove_unused_categories(), prefix=name, prefix_sep="=")
+            values = pd.get_dummies(values, prefix=name, prefix_sep="=")
         columns.append(values)
     return pd.concat(columns, axis=1).astype(np.float64)
 

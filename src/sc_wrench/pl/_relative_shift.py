@@ -10,6 +10,7 @@ from matplotlib.text import Text
 
 from .._anndata.matrices.source import check_anndata
 from .._anndata.stored import regression_fit
+from .._kinds import typed
 from .._labels import column
 from ._axes import GREY, INK, LARGE, SMALL, excuse, label, log_scale, note, shortened, signed, span
 from ._canvas import PALETTE, finish, literal, panels
@@ -135,12 +136,12 @@ def _draw_predictions(ax: Axes, adata: AnnData, key: str, result: regression_fit
     if result.classes:
         classes = [shortened(each, 20) for each in result.classes]
         jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(predicted))
-        cloud(ax, (observed.astype(str) == result.classes[1]).to_numpy(float) + jitter, predicted, PALETTE[0])
+        cloud(ax, (typed(observed).astype(str) == result.classes[1]).to_numpy(float) + jitter, predicted, PALETTE[0])
         ax.set(xlim=(-0.6, 1.6), ylim=(-0.03, 1.03), xticks=[0, 1], xticklabels=list(map(literal, classes)))
         label(ax, f"Observed {name}", f"Predicted probability of {shortened(result.event, 20)}", "Out of fold")
         score, alone = f"AUC = {signed(scores['auc'])}", scores["baseline_auc"]
     else:
-        values = observed.to_numpy(np.float64, na_value=np.nan)
+        values = typed(observed).to_numpy(np.float64, na_value=np.nan)
         cloud(ax, values, predicted, PALETTE[0])
         ax.axline((np.nanmean(values),) * 2, slope=1, color=GREY, linewidth=0.8, linestyle=(0, (4, 3)))
         ax.update_datalim([(np.nanmin(values),) * 2, (np.nanmax(values),) * 2])

@@ -1,4 +1,4 @@
-"""A hierarchy of parts, with their coefficients and merged groups."""
+"""A hierarchy of parts, with their effects and merged groups."""
 
 from __future__ import annotations
 
@@ -37,7 +37,8 @@ def draw_tree(ax: Axes, adata: AnnData, key: str, result: regression_fit.Fitted,
     """Draw the result of `tl.relative_shift` under `key`, in at most `max_rows` rows."""
     params = result.entry["params"]
     parts = pd.DataFrame({name: column(adata.var, f"{key}_{name}", "var") for name in ("coef", "share", "group")})
-    coef, shares, groups = parts["coef"].to_numpy() / 100, parts["share"].to_numpy(), pd.factorize(parts["group"])[0]
+    effects = regression_fit.effects(adata, key)
+    coef, shares, groups = parts["coef"].to_numpy(), parts["share"].to_numpy(), pd.factorize(parts["group"])[0]
     tree, frequency = _tree_of(adata, key, result, parts)
     ranks = pd.DataFrame(dict(read_ranks(rank_table(adata, result.ranks))), index=adata.var_names)
     root = outline(tree, coef, shares**result.model.power, max_rows)
@@ -54,25 +55,24 @@ def draw_tree(ax: Axes, adata: AnnData, key: str, result: regression_fit.Fitted,
         group: DISTINCT_COLORS[k % len(DISTINCT_COLORS)] for k, group in enumerate(spanning)
     }
     _draw_branches(ax, root, lambda branch: colors.get(group_of(branch), DARK_GREY), frequency)
+    means = np.array([np.average(effects[row.leaves], weights=shares[row.leaves] + 1e-12) for row in rows])
     for group, color in colors.items():
-        heights = heights_of[group]
-        ax.plot([coef[rows[heights[0]].leaves[0]]] * 2, [heights[0], heights[-1]], color=color, linewidth=1, zorder=2)
+        ax.plot(means[heights_of[group]], heights_of[group], color=color, linewidth=1, zorder=2)
     for height, row in enumerate(rows):
-        values, share, color = coef[row.leaves], shares[row.leaves], colors.get(group_of(row), DARK_GREY)
+        values, share, color = effects[row.leaves], shares[row.leaves], colors.get(group_of(row), DARK_GREY)
         ax.axhline(height, xmin=TREE_WIDTH, color="0.92", linewidth=0.6, zorder=0)
         ax.plot([values.min(), values.max()], [height, height], color=DARK_GREY, linewidth=0.9, zorder=2)
         style = {"facecolor": "white" if group_of(row) is None else color, "edgecolor": color, "zorder": 3}
-        ax.scatter(np.average(values, weights=share + 1e-12), height, s=12 + 170 * np.sqrt(share.sum()), **style)  # type: ignore[arg-type]
+        ax.scatter(means[height], height, s=12 + 170 * np.sqrt(share.sum()), **style)  # type: ignore[arg-type]
 
     title = f"{counted(len(coef), 'part')} in {counted(groups.max() + 1, 'group')} ({params['penalty']})"
     changed = f"log odds of {shortened(result.event, 20)}" if result.classes else shortened(params["outcome"])
-    scale = "" if result.model.power == 1 else f"\n(of the shares at power {result.model.power:g})"
-    label(ax, f"Change in {changed} per percentage point gained{scale}", title=title, pad=36 if ax.texts else 24)
+    label(ax, f"Change in {changed} per percentage point gained", title=title, pad=36 if ax.texts else 24)
     if not result.beats_baseline:
         for artist in (*ax.lines, *ax.collections, *ax.texts):
             artist.set_alpha(FADED)
     ax.xaxis.set_major_formatter("{x:g}")  # a common exponent would be printed over the label
-    _frame_coefficients(ax, coef)
+    _frame_effects(ax, effects)
     ax.set_yticks(range(len(rows)), [literal(_describe(row, tree, ranks)) for row in rows], fontsize=SMALL)
     ax.set_ylim(len(rows) - 0.3, -0.7)
     ax.xaxis.label.set_x((1 + TREE_WIDTH) / 2)
@@ -131,9 +131,9 @@ def _draw_branches(ax: Axes, root: Branch, color_of: Callable[[Branch], str], fr
     draw(root, 0.0)
 
 
-def _frame_coefficients(ax: Axes, coef: np.ndarray) -> None:
-    """Confine the axis of coefficients to the right of the branches."""
-    low, high = (min(coef.min(), 0), max(coef.max(), 0)) if np.ptp(coef) else (-1.0, 1.0)
+def _frame_effects(ax: Axes, effects: np.ndarray) -> None:
+    """Confine the axis of effects to the right of the branches."""
+    low, high = (min(effects.min(), 0), max(effects.max(), 0)) if np.ptp(effects) else (-1.0, 1.0)
     margin = (high - low) / 14
     low, high = low - margin, high + margin
     ax.axvline(0, color="0.75", linewidth=0.8, zorder=1)

@@ -32,7 +32,7 @@ Power: TypeAlias = float | Literal["cv"]
 
 POWERS = (1.0, 0.5, 0.25, 0.1)
 # On real cohorts this power is seldom far from the best, while the least of four noisy losses often is.
-_USUAL_POWER = 0.25
+USUAL_POWER = 0.25
 # On smaller tables, threads spend longer waiting for the interpreter than they save.
 _THREADED_ENTRIES = 200_000
 # Solvers wait for their next stretch of the path while their designs fit in this together. Beyond it they start anew.
@@ -75,7 +75,7 @@ def powers_to_try(power: Power) -> tuple[float, ...]:
 
 def choose_power(curves: dict[float, Curve]) -> float:
     """Return the power of least loss, after adding to each the standard error of its difference from the usual one."""
-    usual = curves[_USUAL_POWER].least if _USUAL_POWER in curves else 0
+    usual = curves[USUAL_POWER].least if USUAL_POWER in curves else 0
     return min(curves, key=lambda power: curves[power].least.mean() + _standard_error(curves[power].least - usual))
 
 

@@ -63,6 +63,11 @@ class _RelativeShiftBase(RegressorMixin, BaseEstimator):
         self._covariate_positions = covariate_positions(self.covariates, names, table.shape[1])
         samples = read_samples(table, self._covariate_positions)
         outcome = read_outcome(y if np.asarray(y).ndim == 1 else column_or_1d(y, warn=True), table.shape[0], self.loss)
+        if outcome.classes is not None and not self._classifies():
+            raise ValueError(
+                "The outcome has two classes. Pass `loss='logistic'`, which tells scikit-learn that this is a "
+                "classifier, or `loss='squared'` to fit booleans as numbers."
+            )
         tree = read_tree(self.tree, names, self._covariate_positions, samples.proportions.shape[1])
         return Task(samples, outcome, choose_penalty(self.penalty, tree), self.tol, self.max_iter)
 
@@ -72,7 +77,7 @@ class _RelativeShiftBase(RegressorMixin, BaseEstimator):
         if task.outcome.classes is not None:
             self.classes_ = task.outcome.classes
         self.penalty_, self.tree_, self.power_ = task.penalty.name, task.penalty.tree, power
-        self.alpha_ = float(path.alphas[k])
+        self.alpha_, self.depth_ = float(path.alphas[k]), task.samples.common_depth(power)
         self.coef_, self.covariate_coef_ = path.coef[k].copy(), path.covariate_coef[k].copy()
         self.intercept_ = float(path.intercept[k])
         self.node_coef_ = None if path.node_coef is None else path.node_coef[k].copy()
@@ -81,12 +86,12 @@ class _RelativeShiftBase(RegressorMixin, BaseEstimator):
         self.converged_, self.n_iter_ = bool(path.converged[k]), int(path.n_iter[k])
 
     def _classifies(self) -> bool:
-        return hasattr(self, "classes_") if hasattr(self, "coef_") else self.loss == "logistic"
+        return self.loss == "logistic"
 
     def _linear_prediction(self, X: Matrix) -> Floats:
         check_is_fitted(self, "coef_")
         samples = read_samples(validate_data(self, plain_table(X), reset=False, **_TABLE), self._covariate_positions)
-        proportions, covariates = samples.raised(self.power_)
+        proportions, covariates, _ = samples.raised(self.power_, self.depth_)
         return proportions @ self.coef_ + covariates @ self.covariate_coef_ + self.intercept_
 
     def predict(self, X: Matrix) -> np.ndarray:
@@ -143,11 +148,10 @@ class RelativeShift(_RelativeShiftBase):
         The columns of `X` that are not parts but unpenalised numeric covariates, by position or by name.
     power
         The proportions are raised to this, and made to sum to 1 again; coefficients then refer to those shares. Below
-        1, rare parts weigh more, as under a logarithm, and zeros stay zeros.
+        1, rare parts weigh more, as under a logarithm, and zeros stay zeros. Counts are brought to a common depth.
     loss
-        ``"squared"`` or ``"logistic"``. By default logistic for booleans and labels, and squared for numbers, 0 and 1
-        included. ``"logistic"`` tells scikit-learn before the fit that this is a classifier, which
-        ``cross_val_predict`` and stratified splitting need.
+        ``"squared"``, the default, or ``"logistic"``, which booleans and labels need. It alone decides whether
+        scikit-learn sees a regressor or a classifier.
     tol
         A fit has converged when its duality gap is at most `tol` times its objective.
     max_iter
@@ -167,9 +171,11 @@ class RelativeShift(_RelativeShiftBase):
     tree_, node_coef_
         Under a tree penalty, the :class:`Tree` and the coefficient of each node but its root; otherwise None.
     classes_ : numpy.ndarray
-        Under the logistic loss, the two classes, sorted. Coefficients are log odds of the second.
-    penalty_, alpha_, power_
-        The penalty, its strength and the power, as used.
+        Under the logistic loss, the two classes, sorted as scikit-learn requires. Coefficients are log odds of the
+        second, even if that is the control, which :func:`~sc_wrench.tl.relative_shift` would put first. Pass booleans,
+        such as ``y == "Disease"``, to choose the class.
+    penalty_, alpha_, power_, depth_
+        The penalty, its strength, the power and the depth at which it is taken (infinite if none), as used.
     objective_, dual_gap_ : float
         The objective, and an upper bound on its distance from the minimum.
     converged_, n_iter_
@@ -211,8 +217,8 @@ class RelativeShift(_RelativeShiftBase):
         if np.ndim(self.alpha):  # type: ignore[arg-type]
             raise ValueError("`alpha` is one number. For several, use `RelativeShiftCV` or `relative_shift_path`.")
         power = check_power(self.power)
-        task = self._read(X, y).raised(power)
-        problem = task.checked_problem()
+        task = self._read(X, y)
+        problem = task.raised(power).checked_problem()
         path = problem.solve(problem.grid(2 if self.alpha is None else [self.alpha], eps=0.1)[-1:])
         warn_unless_converged(path.converged)
         self._adopt(path, 0, task, power)

@@ -26,6 +26,7 @@ class Model(NamedTuple):
     covariate_coef: pd.Series
     intercept: float
     power: float
+    depth: float  # at which the power is taken
     is_logistic: bool
 
     def place(self, names: pd.Index, ranks: pd.DataFrame) -> tuple[Integers, np.ndarray]:
@@ -52,9 +53,17 @@ class Model(NamedTuple):
             is_matched[:] = False
         return np.where(is_matched, leaf, clade), is_matched
 
+    def under(self, nodes: Integers) -> np.ndarray:
+        """Mark the leaves that are among some nodes, or under one of them other than the root."""
+        marked = np.isin(np.arange(len(self.tree.parents)), nodes)
+        marked[-1] = False
+        for node in range(len(marked) - 2, -1, -1):
+            marked[node] |= marked[self.tree.parents[node]]
+        return marked[: self.tree.n_leaves]
+
     def predict(self, samples: Samples, nodes: Integers) -> Floats:
         """Predict the outcome, or the probability of the second class, given the node of each part."""
-        proportions, covariates = samples.raised(self.power)
+        proportions, covariates, _ = samples.raised(self.power, self.depth)
         linear = proportions @ self.coef[nodes] + covariates @ self.covariate_coef.to_numpy() + self.intercept
         return expit(linear) if self.is_logistic else linear
 

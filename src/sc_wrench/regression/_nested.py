@@ -8,6 +8,7 @@ import numpy as np
 
 from .._report import counted
 from ._cross_validation import (
+    USUAL_POWER,
     CrossValidations,
     Curve,
     Folds,
@@ -32,6 +33,7 @@ _SHARES = 1e-3 ** (np.arange(2 * _ALPHAS - 1) / (_ALPHAS - 1))
 _MIN_SHARED_FOLDS = 4
 # The inner folds only choose a step for each outer one, so they try every second alpha, and less exactly.
 _INNER_STRIDE, _INNER_TOL = 2, 1e-4
+_RARE = 0.01
 
 
 class Tested(NamedTuple):
@@ -44,6 +46,7 @@ class Tested(NamedTuple):
     fold: Integers
     predicted: Floats  # for two classes, as log odds
     baseline: Floats  # the same, without the parts
+    with_rare_parts: Floats | None  # the same, by a quick model that sees rare parts, if this one does not
     resampled: Floats  # a row for each half: the nodes' coefficients under a tree penalty, else the parts'
     converged: bool
 
@@ -98,7 +101,8 @@ def fit_and_test(
     resampled = np.array([(refit.coef if refit.node_coef is None else refit.node_coef)[0] for refit in refits])
     everywhere = np.concatenate([*converged, *(each.converged for each in (path, *refits))])
     warn_unless_converged(everywhere)
-    return Tested(power, path, step, curves, fold, predicted, _baseline(task, outer), resampled, bool(everywhere.all()))
+    rivals = _baseline(task, outer), _with_rare_parts(task, outer, n_jobs) if powers == (1,) else None
+    return Tested(power, path, step, curves, fold, predicted, *rivals, resampled, bool(everywhere.all()))
 
 
 def _grid(problem: Problem) -> Floats:
@@ -150,6 +154,17 @@ def _halves(outcome: Outcome, groups: Integers | None, seed: int) -> list[Intege
         share = np.bincount(units, outcome.values) / np.bincount(units)
         order = order[np.argsort((np.floor(share) + np.ceil(share))[order], kind="stable")]
     return [np.flatnonzero(np.isin(units, order[start::2])) for start in (0, 1)]
+
+
+def _with_rare_parts(task: Task, folds: Folds, n_jobs: int | None) -> Floats | None:
+    """Predict each fold by ridge at the usual power, if most parts are rare."""
+    if np.median(task.samples.proportions.mean(axis=0)) >= _RARE:
+        return None
+    rival = task.raised(USUAL_POWER)._replace(penalty=choose_penalty("ridge", None), tol=_INNER_TOL)
+    stride = 2 * _INNER_STRIDE
+    validations = CrossValidations(rival, [folds], lambda each: _grid(each)[::stride], len(_SHARES[::stride]), n_jobs)
+    (curve,) = validations.curves(fewest_steps(_ALPHAS // stride, USUAL_POWER))
+    return validations.predict(folds, [curve.choose("min")] * len(folds))[0]
 
 
 def _baseline(task: Task, folds: Folds) -> Floats:

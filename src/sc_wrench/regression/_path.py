@@ -48,7 +48,7 @@ def relative_shift_path(
         Samples × parts: counts or proportions, dense or sparse, and any covariates.
     y
         The outcome of each sample: a number, or one of two classes. The log odds are then those of the class that
-        sorts last.
+        sorts last, and `loss` may be left out.
     penalty, tree, covariates, power, loss, tol, max_iter
         As in :class:`RelativeShift`.
     alphas

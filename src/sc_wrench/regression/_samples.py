@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from .._report import counted, some
+from ._common_depth import common_depth, expected_powers, read_depths
 from ._tree import Tree
 from ._vectors import Floats, Integers
 
@@ -34,12 +35,24 @@ class Samples(NamedTuple):
 
     proportions: Floats  # in Fortran order, as the solvers read one part at a time
     covariates: Floats
+    totals: Floats | None = None  # of the values as given; None once they say nothing of depth
 
-    def raised(self, power: float) -> Samples:
-        """Raise the proportions to a power, and make them sum to 1 again."""
+    def depths(self) -> Floats:
+        """Return each sample's reads, or infinity where its values do not tell."""
+        if self.totals is None:
+            return np.full(len(self.proportions), np.inf)
+        return read_depths(self.proportions, self.totals)
+
+    def common_depth(self, power: float) -> float:
+        """Return the depth at which a model of these samples takes a power. At power 1, none is needed."""
+        return np.inf if power == 1 else common_depth(self.depths())
+
+    def raised(self, power: float, depth: float | None = None) -> Samples:
+        """Take the power's expectation at a depth, by default the samples' common one, and make it sum to 1 again."""
         if power == 1:
             return self
-        powered = self.proportions**power
+        depths = self.depths()
+        powered = expected_powers(self.proportions, depths, common_depth(depths) if depth is None else depth, power)
         powered /= powered.sum(axis=1, keepdims=True)
         return Samples(powered, self.covariates)
 
@@ -133,7 +146,7 @@ def read_samples(X: Matrix, covariates: Integers) -> Samples:
             f"X has {counted(len(empty), 'empty sample')}, the first in row {empty[0]}, with no proportions. Drop them."
         )
     parts /= totals[:, None]
-    return Samples(np.asfortranarray(parts), adjusted_for)
+    return Samples(np.asfortranarray(parts), adjusted_for, totals)
 
 
 def read_outcome(y: ArrayLike, n_samples: int, loss: Loss | None) -> Outcome:
@@ -153,7 +166,7 @@ def read_outcome(y: ArrayLike, n_samples: int, loss: Loss | None) -> Outcome:
         if len(classes) != 2:
             raise ValueError(
                 f"The outcome must be a number or have two classes, but has {len(classes)} class(es): {some(classes)}. "
-                "Keep or pool two, or convert numbers that are stored as labels with `.astype(float)`."
+                "Fit one against the rest, or convert numbers that are stored as labels with `.astype(float)`."
             )
         return Outcome(codes.astype(np.float64), classes)
     if not (is_number or kind == "boolean"):
@@ -168,7 +181,7 @@ def read_outcome(y: ArrayLike, n_samples: int, loss: Loss | None) -> Outcome:
 
 
 def read_tree(tree: TreeLike, names: Sequence[str] | None, covariates: Integers, n_parts: int) -> Tree | None:
-    """Build the tree, matching its leaves to the parts by name where both have the same names."""
+    """Build the tree, matching its leaves to the parts by name where both have names."""
     if tree is None:
         return None
     parts = pd.Index([] if names is None else np.delete(np.asarray(names), covariates))
@@ -179,7 +192,7 @@ def read_tree(tree: TreeLike, names: Sequence[str] | None, covariates: Integers,
     if isinstance(tree, pd.DataFrame | pd.Series) and len(parts) and tree.index.is_unique:
         tree = tree.loc[parts] if parts.isin(tree.index).all() else tree
     built = tree if isinstance(tree, Tree) else Tree.from_ranks(tree)
-    if len(parts) and parts.isin(built.names[: built.n_leaves]).any():
+    if len(parts) and (built.has_names or parts.isin(built.names[: built.n_leaves]).any()):
         return built.for_parts(parts)
     if built.n_leaves != n_parts:
         raise ValueError(

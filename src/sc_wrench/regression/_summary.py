@@ -11,15 +11,17 @@ from sklearn.metrics import roc_auc_score
 
 from .._labels import Groups
 from ._problem import merged_groups
+from ._samples import Samples
 
 if TYPE_CHECKING:
     from ._nested import Tested
-    from ._samples import Outcome, Samples
+    from ._samples import Outcome
     from ._tree import Tree
     from ._vectors import Floats, Integers
 
 _POINT = 0.01
 _CONFIDENCE = 0.95
+_RIVAL_CONFIDENCE = 0.99  # higher, since the rival's strength is chosen on the folds that test it
 
 
 class Summary(NamedTuple):
@@ -31,6 +33,7 @@ class Summary(NamedTuple):
     prediction: Floats
     scores: dict[str, float]
     beats_baseline: bool
+    misses_rare_parts: bool
 
 
 def summarize(tested: Tested, samples: Samples, outcome: Outcome, groups: Integers | None, tree: Tree) -> Summary:
@@ -47,7 +50,7 @@ def summarize(tested: Tested, samples: Samples, outcome: Outcome, groups: Intege
     names = Groups.numbered(labels).names
     parts = {
         "coef": coef,
-        "effect": point_effects(samples.proportions, coef, tested.power),
+        "effect": point_effects(_at_common_depth(samples, tested.power), coef, tested.power),
         "group": pd.Categorical.from_codes(labels, names),
         "share": shares,
         "node": np.arange(len(coef)),
@@ -66,7 +69,14 @@ def summarize(tested: Tested, samples: Samples, outcome: Outcome, groups: Intege
         scores["auc"] = roc_auc_score(outcome.values, prediction)
         scores["baseline_auc"] = roc_auc_score(outcome.values, baseline) if samples.covariates.size else 0.5
     # Squared errors for two classes too: one confident miss would swamp a test of log losses.
-    is_clear = _is_clear_gain((outcome.values - prediction) ** 2, (outcome.values - baseline) ** 2, groups)
+    errors, baseline_errors = (outcome.values - prediction) ** 2, (outcome.values - baseline) ** 2
+    is_clear, misses_rare_parts = _is_clear_gain(errors, baseline_errors, groups, _CONFIDENCE), False
+    if tested.with_rare_parts is not None:
+        rival = tested.with_rare_parts if outcome.classes is None else expit(tested.with_rare_parts)
+        misses_rare_parts = all(
+            _is_clear_gain((outcome.values - rival) ** 2, worse, groups, _RIVAL_CONFIDENCE)
+            for worse in (errors, baseline_errors)
+        )
     return Summary(
         parts,
         pd.DataFrame(merged, index=names),
@@ -74,7 +84,16 @@ def summarize(tested: Tested, samples: Samples, outcome: Outcome, groups: Intege
         prediction,
         {name: float(score) for name, score in scores.items()},
         is_clear and bool(loss.mean() < baseline_loss.mean()),
+        misses_rare_parts,
     )
+
+
+def _at_common_depth(samples: Samples, power: float) -> Floats:
+    """Return the proportions whose plain power is what the model sees."""
+    if power == 1:
+        return samples.proportions
+    raised = samples.raised(power).proportions
+    return Samples(raised / raised.max(axis=1, keepdims=True), samples.covariates).raised(1 / power).proportions
 
 
 def point_effects(proportions: Floats, coef: Floats, power: float) -> Floats:
@@ -87,11 +106,11 @@ def point_effects(proportions: Floats, coef: Floats, power: float) -> Floats:
     return gained.mean(axis=0) * coef - (kept @ coef / total) @ gained / len(total)
 
 
-def _is_clear_gain(loss: Floats, baseline_loss: Floats, groups: Integers | None) -> bool:
+def _is_clear_gain(loss: Floats, baseline_loss: Floats, groups: Integers | None, confidence: float) -> bool:
     """Test, one-sidedly, whether the independent units have a lower loss than under the baseline."""
     gain = (baseline_loss - loss) / baseline_loss.mean()
     gain = gain if groups is None else np.bincount(groups, gain)
-    return bool(gain.mean() > 1e-9 + stdtrit(len(gain) - 1, _CONFIDENCE) * gain.std(ddof=1) / np.sqrt(len(gain)))
+    return bool(gain.mean() > 1e-9 + stdtrit(len(gain) - 1, confidence) * gain.std(ddof=1) / np.sqrt(len(gain)))
 
 
 def _node_table(tested: Tested, tree: Tree, shares: Floats) -> pd.DataFrame:

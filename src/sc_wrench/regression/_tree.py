@@ -41,6 +41,8 @@ class Tree:
         The name of each node that remains.
     n_leaves : int
         The number of parts.
+    has_names : bool
+        Whether the leaves were named. Only those that were not are matched to parts by position.
     places : dict
         The node at which a new part would join, by its lineage or as a tip that was pruned.
 
@@ -84,6 +86,7 @@ class Tree:
                 number[node] = number[above[node]]
         self.parents: Integers = np.append(number[above[kept[:-1]]], -1)
         self.names = np.array([*map(str, range(size) if names is None else names), "all"], dtype=object)[kept]
+        self.has_names = names is not None
         self.places: dict[str, int] = {}
         # For each node given, the one that stands for its clade: itself or, if it is collapsed, a descendant.
         self._standing_for = number.copy()
@@ -129,6 +132,7 @@ class Tree:
             parents.append(above - 1)
             names.extend(rank.categories[label])
         tree = cls(np.concatenate([deepest, *parents]), names)
+        tree.has_names = not table.index.equals(pd.RangeIndex(len(table)))
         tree.places = dict(zip(lineages, tree._standing_for[len(table) : -1].tolist(), strict=True))
         return tree
 
@@ -157,7 +161,7 @@ class Tree:
         parts, tips = pd.Index(names, dtype=object), self.names[: self.n_leaves]
         if np.array_equal(parts, tips):
             return self
-        if np.array_equal(tips, list(map(str, range(len(parts))))) and not parts.isin(tips).all():
+        if not self.has_names and len(tips) == len(parts) and not parts.isin(tips).all():
             return Tree(self.parents, [*parts, *self.names[len(parts) :]])
         leaves = find_names(parts, tips, "the tree")
         if (leaves < 0).any():

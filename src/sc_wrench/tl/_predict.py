@@ -8,6 +8,7 @@ from .._anndata.matrices.source import check_anndata
 from .._anndata.regression_inputs import rank_table, read_new_samples
 from .._anndata.stored import record
 from .._anndata.stored import regression_fit as stored
+from .._anndata.stored.regression_check import NewSamples, check_new_samples
 from .._report import counted, some, warn
 
 if TYPE_CHECKING:
@@ -29,6 +30,10 @@ def predict(
     saw takes the coefficient of the smallest clade that the model knows it to be in, and a warning gives the share of
     such reads. If most names have another lineage than in the model, all parts are placed by clade. Samples that are
     empty or lack a covariate get NaN, with a warning.
+
+    Samples that do not fit the model get a warning or, if far off, an error: where they lack parts with much of its
+    reads, where the same names have other lineages or abundances, where a covariate seems to have another unit, and,
+    below a power of 1, where they are much shallower.
 
     Parameters
     ----------
@@ -53,6 +58,8 @@ def predict(
         The predicted outcome or, with two classes, the probability of the model's second class.
     ``obs["relative_shift_unmatched"]``
         The share of each sample's reads in parts that the model never saw.
+    ``uns["relative_shift_prediction"]``
+        The ``outcome`` and the ``positive`` class, under ``params``.
 
     Examples
     --------
@@ -70,7 +77,7 @@ def predict(
     check_anndata(fitted)
     key_added = key if key_added is None else key_added
     result = stored.read(fitted, key)
-    stored.check_key(adata, key_added)
+    stored.check_key(adata, key_added, stored.PREDICT)
     if key_added in adata.uns and not copy and f"{key_added}_unmatched" not in adata.obs.columns:
         raise ValueError(
             f"This would replace the out-of-fold predictions in `obs['{key_added}_prediction']`. Pass a `key_added`."
@@ -80,6 +87,7 @@ def predict(
     covariates = record.texts(result.entry["params"].get("covariates", ()))
     rows, samples = read_new_samples(adata, covariates, model.covariate_coef.index, layer)
     unmatched = samples.proportions @ ~is_matched
+    check_new_samples(adata, fitted, key, result, NewSamples(rows, samples, nodes, is_matched))
     if unmatched.any():
         unseen = adata.var_names[~is_matched]
         warn(
@@ -91,5 +99,5 @@ def predict(
         warn("This model did not clearly beat its baseline out of fold, so its predictions say little about the parts.")
 
     adata = adata.to_memory(copy=True) if copy else adata
-    stored.store_prediction(adata, key_added, rows, model.predict(samples, nodes), unmatched)
+    stored.store_prediction(adata, key_added, result, rows, model.predict(samples, nodes), unmatched)
     return adata if copy else None

@@ -29,6 +29,7 @@ def relative_shift(
     adata: AnnData,
     outcome: str,
     *,
+    positive: object = None,
     tree: str | Sequence[str] | PathLike[str] | Tree | None = None,
     penalty: PenaltyName | None = None,
     power: Power = 1.0,
@@ -56,8 +57,12 @@ def relative_shift(
         Samples × parts, as counts or proportions, such as :func:`~sc_wrench.pp.composition` returns.
     outcome
         The column of `.obs` to predict. Numbers, 0 and 1 included, are fitted by least squares. Booleans and two
-        labels are fitted by logistic loss, as the log odds of the second category. A label such as "control" or
-        "healthy" goes first, as the reference, unless the categories are ordered.
+        labels are fitted by logistic loss, as the log odds of the `positive` class.
+    positive
+        The class whose probability is modelled, against all others. By default True, the second of ordered
+        categories, or the label that is not a control, such as "healthy", "HC" or "non-IBD". Failing that it is the
+        second, with a warning. :class:`~sc_wrench.regression.RelativeShift` differs: as scikit-learn requires, it
+        models the label that sorts last.
     tree
         The columns of `.var` that hold the hierarchy, from the coarsest rank to the finest, with gaps or as whole
         lineages; or a Newick file or a :class:`~sc_wrench.regression.Tree` that has a tip for each of `var_names`.
@@ -65,7 +70,8 @@ def relative_shift(
         ``"es"``, ``"l1"``, ``"cl2"``, ``"dl2"`` or ``"ridge"``. By default ``"cl2"`` with a tree and ``"es"`` without.
     power
         The proportions are raised to this, and made to sum to 1 again. Below 1, rare parts weigh more, as under a
-        logarithm, and zeros stay zeros. ``"cv"`` chooses among 1, 0.5, 0.25 and 0.1, as part of the tuning.
+        logarithm, and zeros stay zeros; counts are then brought to a common depth. ``"cv"`` chooses among 1, 0.5, 0.25
+        and 0.1, as part of the tuning. At 1, a warning tells if rare parts would clearly predict better.
     rule
         ``"min"`` takes the strength of least loss. ``"1se"`` takes the greatest whose loss is within a standard error
         of that, which gives fewer groups.
@@ -99,11 +105,11 @@ def relative_shift(
     ``var["relative_shift_share"]``, ``var["relative_shift_node"]``
         Each part's mean proportion, and its row in the table of nodes.
     ``obs["relative_shift_prediction"]``, ``obs["relative_shift_fold"]``
-        Each sample's out-of-fold prediction, or probability of the second category, and its fold; missing for a
+        Each sample's out-of-fold prediction, or probability of the positive class, and its fold; missing for a
         sample that was left out.
     ``uns["relative_shift"]``
-        ``beats_baseline``, the out-of-fold ``scores``, tables of the ``groups`` and ``nodes``, and the model for
-        :func:`~sc_wrench.tl.predict`.
+        ``beats_baseline``, ``misses_rare_parts``, the out-of-fold ``scores``, tables of the ``groups`` and ``nodes``,
+        and the model for :func:`~sc_wrench.tl.predict`.
 
     Examples
     --------
@@ -122,13 +128,13 @@ def relative_shift(
     from ..regression._summary import summarize
 
     check_anndata(adata)
-    regression_fit.check_key(adata, key_added)
+    regression_fit.check_key(adata, key_added, regression_fit.TOOL)
     check_n_jobs(n_jobs)
     check_rule(rule)
     powers, adjusted_for = powers_to_try(power), column_names(adata.obs, covariates, "covariates")
     hierarchy, ranks = read_hierarchy(adata, tree)
     chosen = choose_penalty(penalty, None if ranks == [] else hierarchy)
-    study = read_study(adata, outcome, adjusted_for, groups, layer)
+    study = read_study(adata, outcome, adjusted_for, groups, layer, positive)
     tested = fit_and_test(
         Task(study.samples, study.outcome, chosen),
         study.groups,
@@ -147,9 +153,16 @@ def relative_shift(
             f"Out of fold, the proportions do not clearly predict {outcome!r} better than "
             f"{'the covariates alone' if adjusted_for else 'a constant'} ({score}). The fit may be noise."
         )
-    info(f"    out-of-fold {score}; {counted(len(summary.groups), 'merged group')}")
+    if summary.misses_rare_parts:
+        warn(
+            f"Rare parts carry a signal that plain proportions miss ({score} out of fold). Pass "
+            '`penalty="ridge", power="cv"`, which predicts clearly better here.'
+        )
+    event = "" if study.outcome.classes is None else f" for {study.outcome.classes[1]!r}"
+    info(f"    out-of-fold {score}{event}; {counted(len(summary.groups), 'merged group')}")
     params = {
         "outcome": outcome,
+        "positive": None if positive is None else str(positive),
         "tree": ranks or None,
         "penalty": chosen.name,
         "power": "cv" if len(powers) > 1 else powers[0],

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..._labels import Groups, column, in_memory
+from ..._labels import Groups, column, in_memory, numbers
 from ...regression._model import Model
 from ...regression._tree import Tree
 from ..regression_inputs import rank_table
@@ -25,7 +25,11 @@ if TYPE_CHECKING:
     from ..regression_inputs import Study
 
 TOOL = "relative_shift"
-COLUMNS = {"obs": ("prediction", "fold", "unmatched"), "var": ("coef", "effect", "group", "share", "node")}
+PREDICT = "predict"
+COLUMNS: dict[str, dict[str, tuple[str, ...]]] = {
+    TOOL: {"obs": ("prediction", "fold"), "var": ("coef", "effect", "group", "share", "node")},
+    PREDICT: {"obs": ("prediction", "unmatched")},
+}
 
 
 class Fitted(NamedTuple):
@@ -51,14 +55,19 @@ def store(
     path, step, classes = tested.path, tested.step, study.outcome.classes
     loss = "mse" if classes is None else "log_loss"
     powers = {"power": list(tested.curves), loss: [curve.least.mean() for curve in tested.curves.values()]}
+    values = study.samples.covariates
+    covariates = {"coef": path.covariate_coef[step], **_centre_and_spread(values)}
     entry = record.header(TOOL) | {
         "beats_baseline": summary.beats_baseline,
+        "misses_rare_parts": summary.misses_rare_parts,
         "scores": summary.scores,
         "params": record.storable(params),
         "alpha": float(path.alphas[step]),
         "power": tested.power,
+        "depth": study.samples.common_depth(tested.power),
         "intercept": float(path.intercept[step]),
-        "covariates": pd.DataFrame({"coef": path.covariate_coef[step]}, index=study.covariate_names),
+        "covariates": pd.DataFrame(covariates, index=study.covariate_names),
+        "shares": summary.parts["share"],
         "groups": summary.groups,
         "nodes": summary.nodes,
         "places": pd.DataFrame({"node": np.array(list(tree.places.values()), np.int64)}, _index(tree.places)),
@@ -76,24 +85,42 @@ def store(
         entry["classes"] = classes
     folds = pd.Categorical.from_codes(_spread(adata, study.rows, tested.fold, -1), Groups.numbered(tested.fold).names)
     obs: dict[str, Any] = {"prediction": _spread(adata, study.rows, summary.prediction, np.nan), "fold": folds}
-    if f"{key}_unmatched" in adata.obs.columns:
-        obs["unmatched"] = None
-    Changes(_prefixed(key, obs), _prefixed(key, summary.parts), {key: entry}).store(adata)
+    uns: dict[str, Any] = {key: entry}
+    if _has_written(adata, key, PREDICT):
+        gone = {"unmatched": None} if f"{key}_unmatched" in adata.obs.columns else {}
+        obs, uns = obs | gone, uns | {name: None for name in [f"{key}_prediction"] if name in adata.uns}
+    Changes(_prefixed(key, obs), _prefixed(key, summary.parts), uns).store(adata)
 
 
-def store_prediction(adata: AnnData, key: str, rows: Integers, prediction: Floats, unmatched: Floats) -> None:
-    """Write what a model from elsewhere predicts for some rows."""
+def store_prediction(
+    adata: AnnData, key: str, result: Fitted, rows: Integers, prediction: Floats, unmatched: Floats
+) -> None:
+    """Write what a model from elsewhere predicts for some rows, and of what."""
     obs = {"prediction": _spread(adata, rows, prediction, np.nan), "unmatched": _spread(adata, rows, unmatched, np.nan)}
-    Changes(_prefixed(key, obs)).store(adata)
+    params = {"outcome": result.entry["params"]["outcome"], "positive": result.classes[1] if result.classes else None}
+    entry = record.header(PREDICT) | {"params": record.storable(params)}
+    Changes(_prefixed(key, obs), uns={f"{key}_prediction": entry}).store(adata)
 
 
-def check_key(adata: AnnData, key: str) -> None:
-    """Refuse a key under which something of the user's would be overwritten. Our columns never come alone."""
+def check_key(adata: AnnData, key: str, tool: str) -> None:
+    """Refuse a key under which `tool` would overwrite something of the user's."""
     record.check_key(adata, key, TOOL)
-    for axis, names in COLUMNS.items():
-        taken = [f"{key}_{name}" for name in names if f"{key}_{name}" in getattr(adata, axis).columns]
-        if len(taken) == 1 and key != TOOL and key not in adata.uns:
-            raise ValueError(f"`adata.{axis}[{taken[0]!r}]` would be overwritten. Choose another `key_added`.")
+    if tool == PREDICT:
+        record.check_key(adata, f"{key}_prediction", PREDICT)
+    writers = [COLUMNS[writer] for writer in COLUMNS if _has_written(adata, key, writer)]
+    for axis, names in COLUMNS[tool].items():
+        ours = {name for columns in writers for name in columns.get(axis, ())}
+        if theirs := [name for name in names if name not in ours and f"{key}_{name}" in getattr(adata, axis).columns]:
+            raise ValueError(
+                f"`adata.{axis}['{key}_{theirs[0]}']` would be overwritten, and no record says that sc_wrench wrote "
+                "it. Choose another `key_added`, or rename that column."
+            )
+
+
+def _has_written(adata: AnnData, key: str, tool: str) -> bool:
+    """Go by the tool's record. `anndata.concat` drops that, so under our own name its columns together do too."""
+    has_columns = key == TOOL and all(f"{key}_{name}" in adata.obs.columns for name in COLUMNS[tool]["obs"])
+    return has_columns or record.tool_of(adata.uns.get(key if tool == TOOL else f"{key}_prediction")) == tool
 
 
 def read(adata: AnnData, key: str) -> Fitted:
@@ -116,7 +143,9 @@ def read(adata: AnnData, key: str) -> Fitted:
         coef = tree.means(np.asarray(path["coef"])[np.argmax(np.asarray(path["alphas"]) == entry["alpha"])])
         frequency, beats_baseline = np.full(len(coef), np.nan), entry["scores"]["mse"] < entry["scores"]["baseline_mse"]
     covariates, power = in_memory(entry["covariates"])["coef"], float(entry.get("power", 1))
-    model = Model(tree, coef, covariates, float(entry["intercept"]), power, bool(classes))
+    model = Model(
+        tree, coef, covariates, float(entry["intercept"]), power, float(entry.get("depth", np.inf)), bool(classes)
+    )
     return Fitted(entry, model, ranks, classes, frequency, beats_baseline)
 
 
@@ -126,6 +155,38 @@ def leaves(adata: AnnData, key: str, tree: Tree) -> Integers:
         return column(adata.var, f"{key}_node", "var").to_numpy(np.int64)
     parts = pd.Index(tree.names[: tree.n_leaves])
     return np.arange(len(parts)) if _in_place(adata, parts) else parts.get_indexer(adata.var_names)
+
+
+def fitted_shares(adata: AnnData, key: str, result: Fitted) -> Floats:
+    """Read the mean share of each of the model's parts. Before format 3, only those still in `.var` have one."""
+    if "shares" in result.entry:
+        return np.asarray(result.entry["shares"])
+    shares = np.zeros(result.model.tree.n_leaves + 1)
+    if f"{key}_share" in adata.var.columns:
+        shares[leaves(adata, key, result.model.tree)] = numbers(adata.var, f"{key}_share", "var")
+    return shares[:-1]
+
+
+def fitted_covariates(adata: AnnData, result: Fitted) -> pd.DataFrame:
+    """Read the `mean` and `sd` of the numeric covariates. Before format 3, they come from those still in `.obs`."""
+    table = in_memory(result.entry["covariates"])
+    names = [name for name in record.texts(result.entry["params"].get("covariates", ())) if name in table.index]
+    if "sd" in table:
+        return table.loc[names]
+    values = pd.DataFrame({name: numbers(adata.obs, name) for name in names if name in adata.obs.columns}).dropna()
+    return pd.DataFrame(_centre_and_spread(values.to_numpy()), values.columns) if len(values) > 2 else table[:0]
+
+
+def _centre_and_spread(values: Floats) -> dict[str, Floats]:
+    unit = np.abs(values).max(axis=0, initial=np.finfo(float).tiny)  # squares of some units would overflow
+    return {"mean": values.mean(axis=0), "sd": (values / unit).std(axis=0) * unit}
+
+
+def effects(adata: AnnData, key: str) -> Floats:
+    """Read each part's effect. Format 1 has only the power 1, where that is a hundredth of the coefficient."""
+    if f"{key}_effect" in adata.var.columns:
+        return column(adata.var, f"{key}_effect", "var").to_numpy()
+    return column(adata.var, f"{key}_coef", "var").to_numpy() / 100
 
 
 def _in_place(adata: AnnData, parts: pd.Index) -> bool:
