@@ -6,6 +6,7 @@ from ._counts import Counts
 from ._damage import describe_gap, reading
 from ._divide import Room, divide_rows, make_room
 from ._margins import add_rows, detected_genes, filled_cells, gene_totals
+from ._pass import aligned_zeros
 from ._storage import is_lazy, is_on_disk, sliceable
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "Room",
     "Row",
     "add_rows",
+    "aligned_zeros",
     "compare_rows",
     "describe_gap",
     "detected_genes",

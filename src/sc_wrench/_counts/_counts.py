@@ -118,9 +118,11 @@ class Counts:
         """Make a pass, and stack the rows that `function(block, *slices of by_cell)` returns."""
         return np.concatenate(self._run(function, None, by_cell, least_entries).results)
 
-    def sum(self, function: Callable[..., Any], shape: tuple[int, ...], *by_cell: np.ndarray) -> np.ndarray:
+    def sum(
+        self, function: Callable[..., Any], shape: tuple[int, ...], *by_cell: np.ndarray, least_entries: int = 0
+    ) -> np.ndarray:
         """Make a pass in which `function(block, total, *slices of by_cell)` adds into a float64 array of `shape`."""
-        total = self._run(function, shape, by_cell).total
+        total = self._run(function, shape, by_cell, least_entries).total
         assert total is not None
         return total
 
@@ -165,7 +167,7 @@ class Counts:
         edges = reader.blocks(rows, task.least_entries)
         n_blocks = len(edges) - 1
         # Each lane zeroes and adds a total of its own, which must cost little beside its blocks.
-        for_total = math.ceil(16 * math.prod(task.total_shape or (1,)) / reader.block_entries)
+        for_total = math.ceil(16 * math.prod(task.total_shape or (1,)) / max(reader.block_entries, task.least_entries))
         step = max(min(for_total, math.ceil(n_blocks / 2)), n_blocks // MAX_LANES)
         lanes = [slice(*ends) for ends in pairwise([*edges[:-1:step], len(rows)])]
 

@@ -7,7 +7,7 @@ import numpy as np
 from .._jit import kernel
 from .._thinning import MAX_KEPT, log_and_slope, thinning
 
-TABULATED = 32
+TABULATED = 64
 _RECIPROCALS = np.append(0.0, 1 / np.arange(1, TABULATED))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,6 +15,12 @@ from ._storage import Reader
 
 MAX_LANES = 64
 DESCRIPTION = "Reading counts"
+
+
+def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """Make float64 zeros that start a line of the processor's cache, so that no vector of eight straddles two."""
+    padded = np.zeros(math.prod(shape) + 7)
+    return padded[-padded.ctypes.data % 64 // 8 :][: math.prod(shape)].reshape(shape)
 
 
 @dataclass
@@ -41,7 +48,7 @@ class Pass:
 
     def start(self) -> Summary:
         """Summarize no rows."""
-        return Summary([], [], None if self.total_shape is None else np.zeros(self.total_shape))
+        return Summary([], [], None if self.total_shape is None else aligned_zeros(self.total_shape))
 
     def visit(
         self, summary: Summary, reader: Reader, rows: np.ndarray, by_cell: Sequence[np.ndarray], offset: int = 0

@@ -35,7 +35,7 @@ def compare(sums: Sums, group: int, reference: int | None, total: np.ndarray) ->
     )
     table = np.empty((6, len(own)))
     _compare_genes(own, theirs, overlap, n_cells, kept, table)
-    order = np.argsort(-table[0].astype(np.float32), kind="stable")
+    order = np.argsort(-table[0].astype(np.float32))
     scores, p_values, changes, aucs = table[:4].take(order, axis=1)
     return Comparison(order, scores, p_values, _adjusted(p_values, table[4] + table[5]), changes, aucs, *table[4:])
 

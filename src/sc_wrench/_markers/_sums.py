@@ -13,14 +13,15 @@ import numba.extending
 import numpy as np
 from llvmlite import ir
 
-from .._counts import Block, Counts
+from .._counts import Block, Counts, aligned_zeros
 from .._jit import kernel
 from .._thinning import MAX_KEPT, Thinning, log_and_slope, thinning
 
 LOG, LOG_SQUARED, COUNT, SEEN, TWO_OR_MORE, MANY, LOG_OF_MANY, SQUARE_OF_MANY = range(8)
 N_SUMS = 8  # they fill one line of the processor's cache, and are added at once
 MAX_GROUPS_TIMES_GENES = 2**25
-TABULATED = 24
+TABULATED = 32
+BLOCK_ENTRIES = 2**23  # many cells of a group in a row find its sums in the cache
 LEFT_OUT = -1
 
 
@@ -44,13 +45,14 @@ def check_size(n_groups: int, n_genes: int) -> None:
 def group_sums(counts: Counts, codes: np.ndarray, n_groups: int, kept: np.ndarray) -> Sums:
     """Sum over the cells of each code, which keep these shares of their reads. Those too shallow are left out."""
     codes = np.where(kept <= MAX_KEPT, codes, LEFT_OUT)
-    genes, used = counts.sum(_add_block, (n_groups, counts.n_genes, N_SUMS), codes, kept), codes != LEFT_OUT
+    genes = counts.sum(_add_block, (n_groups, counts.n_genes, N_SUMS), codes, kept, least_entries=BLOCK_ENTRIES)
+    used = codes != LEFT_OUT
     return Sums(genes, np.bincount(codes[used], minlength=n_groups), np.bincount(codes[used], kept[used], n_groups))
 
 
 def _add_block(block: Block, total: np.ndarray, codes: np.ndarray, kept: np.ndarray) -> None:
-    rows = np.argsort(codes, kind="stable")  # a group's sums then stay in the cache
-    _add_rows(block.indptr, block.indices, block.data, rows[codes[rows] != LEFT_OUT], codes, kept, total)
+    rows, table = np.argsort(codes, kind="stable"), aligned_zeros((TABULATED + 1, N_SUMS))
+    _add_rows(block.indptr, block.indices, block.data, rows[codes[rows] != LEFT_OUT], codes, kept, table, total)
 
 
 def _add_line(_: Any, target: Any, line: Any, source: Any, source_line: Any) -> Any:
@@ -78,19 +80,21 @@ def _add_rows(
     rows: np.ndarray,
     codes: np.ndarray,
     kept: np.ndarray,
+    table: np.ndarray,
     total: np.ndarray,
 ) -> None:
-    table, last = np.zeros((TABULATED + 1, N_SUMS)), np.float32(TABULATED - 1)
+    last = np.float32(TABULATED - 1)
     for row in rows:
         sums, sample = total[codes[row]], thinning(np.log(kept[row]))
         _tabulate(sample.kept, table)
         for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             count = data[k]
             line = np.uint32(min(count, last))
-            if np.float32(line) != count:
-                line = np.uint32(TABULATED)
+            if np.float32(line) == count:
+                add_line(sums, indices[k], table, line)
+            else:
                 _describe_any(np.float64(count), sample, table)
-            add_line(sums, indices[k], table, line)
+                add_line(sums, indices[k], table, np.uint32(TABULATED))
 
 
 @kernel
