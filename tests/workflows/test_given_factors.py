@@ -110,3 +110,31 @@ def test_bad_input_changes_nothing(adata, arguments, message):
     with pytest.raises((ValueError, TypeError, KeyError), match=message):
         sw.pp.normalize(adata, **arguments)
     assert state(adata) == before
+
+
+@pytest.mark.parametrize("first", [sw.pp.size_factors, sw.pp.normalize])
+@pytest.mark.parametrize(
+    "choice",
+    [{"method": "load", "load": "area"}, {"method": "spike_in"}, {"mask_var": np.arange(310) < 50, "groupby": "group"}],
+)
+@pytest.mark.filterwarnings("ignore:There are fewer than")
+def test_a_choice_outlives_a_change_of_the_counts(adata, first, choice, tmp_path):
+    adata.layers["counts"] = adata.X = dense(adata.X) + adata.var_names.str.startswith("ERCC")
+    first(adata, layer="counts", **choice)
+    adata.write_h5ad(tmp_path / "a.h5ad")
+    adata = ad.read_h5ad(tmp_path / "a.h5ad")
+    adata.layers["counts"][0, 0] += 1
+    expected = sw.pp.size_factors(adata, layer="counts", copy=True, **choice).obs["wrench_size_factor"]
+    with pytest.warns(UserWarning, match="as before"):
+        sw.pp.normalize(adata, layer="counts", out_layer="again")
+    np.testing.assert_allclose(adata.obs["wrench_size_factor"], expected)
+    with pytest.warns(UserWarning, match="replaced by some that do not"):
+        sw.pp.normalize(adata, "group", layer="counts", out_layer="again")
+
+
+@pytest.mark.parametrize(("name", "advice"), [("wrench_composition_factor", "wrench_size_factor"), ("many", "load")])
+def test_what_is_no_size_factor_is_refused(adata, name, advice):
+    sw.pp.size_factors(adata)
+    adata.obs["many"] = 1e10 * adata.obs["area"]
+    with pytest.raises(ValueError, match=advice):
+        sw.pp.normalize(adata, size_factors=name)

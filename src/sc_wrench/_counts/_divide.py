@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from ._storage import is_lazy
 
 ENTRIES_PER_TASK = 2**22
 ENTRIES_PER_PAGE = 512
+
+Apart = Sequence[tuple[np.ndarray, np.ndarray]]  # masks over the columns, each with a divisor for every row
 
 
 class Room(NamedTuple):
@@ -36,16 +39,24 @@ def make_room(matrix: Any) -> Room | None:
 
 
 def divide_rows(
-    matrix: Any, divisors: np.ndarray, *, log: bool = False, room: Room | None = None, n_jobs: int | None = None
+    matrix: Any,
+    divisors: np.ndarray,
+    *,
+    apart: Apart = (),
+    log: bool = False,
+    room: Room | None = None,
+    n_jobs: int | None = None,
 ) -> Any:
     """Divide a checked matrix. The result has its format and shares no buffer with it.
 
     With `log`, a row keeps one in `divisors` of its reads, and gets the logarithms of `_thinning`.
+    The columns that are set `apart` have divisors of their own.
     """
     if is_lazy(matrix):
-        return _divide_lazily(matrix, divisors, log)
+        return _divide_lazily(matrix, divisors, apart, log)
     if sp.issparse(matrix):
-        return _divide_sparse(matrix if matrix.format == "csc" else matrix.tocsr(), 1 / divisors, log, room, n_jobs)
+        matrix = matrix if matrix.format == "csc" else matrix.tocsr()
+        return _divide_sparse(matrix, 1 / divisors, apart, log, room, n_jobs)
     result = np.empty_like(matrix, result_dtype(matrix.dtype), subok=False)
     step = ENTRIES_PER_TASK // max(matrix.shape[1], 1) + 1
 
@@ -60,19 +71,26 @@ def divide_rows(
             np.divide(band, divisors[rows, None].astype(result.dtype), out=result[rows])
 
     list(in_threads(divide, range(0, len(result), step), n_jobs))
+    for columns, own in apart:
+        result[:, columns] = divide_rows(matrix[:, columns], own, log=log, n_jobs=n_jobs)
     return result
 
 
-def _divide_lazily(matrix: Any, divisors: np.ndarray, log: bool) -> Any:
+def _divide_lazily(matrix: Any, divisors: np.ndarray, apart: Apart, log: bool) -> Any:
     import dask.array as da
 
-    column = da.from_array(divisors[:, None], chunks=(matrix.chunks[0], 1))
+    by_row = da.from_array(np.column_stack([divisors, *(own for _, own in apart)]), chunks=(matrix.chunks[0], -1))
+    masks = np.vstack([np.ones(matrix.shape[1], bool), *(columns for columns, _ in apart)])
+    by_column = da.from_array(masks, chunks=(-1, matrix.chunks[1]))
     meta = matrix._meta.astype(result_dtype(matrix.dtype))
-    return da.map_blocks(_divide_chunk, matrix, column, log, dtype=meta.dtype, meta=meta, chunks=matrix.chunks)
+    return da.map_blocks(
+        _divide_chunk, matrix, by_row, by_column, log, dtype=meta.dtype, meta=meta, chunks=matrix.chunks
+    )
 
 
-def _divide_chunk(chunk: Any, column: np.ndarray, log: bool) -> Any:
-    return divide_rows(chunk, column[:, 0], log=log, n_jobs=1)
+def _divide_chunk(chunk: Any, by_row: np.ndarray, by_column: np.ndarray, log: bool) -> Any:
+    apart = [(columns, own) for columns, own in zip(by_column[1:], by_row.T[1:], strict=True) if columns.any()]
+    return divide_rows(chunk, by_row[:, 0], apart=apart, log=log, n_jobs=1)
 
 
 def _room(matrix: Any, n_jobs: int | None) -> Room:
@@ -87,14 +105,16 @@ def _room(matrix: Any, n_jobs: int | None) -> Room:
     return Room(indices, data, all(increasing))
 
 
-def _divide_sparse(matrix: Any, scales: np.ndarray, log: bool, room: Room | None, n_jobs: int | None) -> Any:
+def _divide_sparse(
+    matrix: Any, scales: np.ndarray, apart: Apart, log: bool, room: Room | None, n_jobs: int | None
+) -> Any:
     indices, data, increasing = room or _room(matrix, n_jobs)
     if not increasing and _repeats_an_index(matrix.indptr, indices, max(matrix.shape)):
         merged = matrix.copy()  # the logarithms of two halves do not add up to that of the whole
         merged.data = merged.data.astype(np.float64)
         merged.has_canonical_format = merged.has_sorted_indices = False
         merged.sum_duplicates()
-        return _divide_sparse(merged, scales, log, None, n_jobs).astype(data.dtype, copy=False)
+        return _divide_sparse(merged, scales, apart, log, None, n_jobs).astype(data.dtype, copy=False)
     tables = log_tables(scales, data.dtype) if log and matrix.format == "csc" else None
 
     def divide(lines: slice, edges: np.ndarray) -> None:
@@ -108,6 +128,10 @@ def _divide_sparse(matrix: Any, scales: np.ndarray, log: bool, room: Room | None
             log_entries(matrix.indices[entries], values, scales, tables, data[entries])
 
     list(over_lines(divide, matrix.indptr.astype(np.int64), ENTRIES_PER_TASK, n_jobs))
+    for columns, own in apart:
+        at = np.flatnonzero(columns[indices] if matrix.format == "csr" else np.repeat(columns, np.diff(matrix.indptr)))
+        part = type(matrix)((as_float(matrix.data[at]), indices[at], np.searchsorted(at, matrix.indptr)), matrix.shape)
+        data[at] = divide_rows(part, own, log=log, n_jobs=n_jobs).data
     # The constructor would scan, and perhaps convert, the index arrays.
     kind = getattr(sp, f"{matrix.format}_{'array' if isinstance(matrix, sp.sparray) else 'matrix'}")
     result = kind(matrix.shape, dtype=data.dtype)

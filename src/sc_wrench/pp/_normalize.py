@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -11,15 +12,22 @@ from anndata import AnnData
 from .._anndata.matrices import slots
 from .._anndata.matrices.destination import Destination, choose
 from .._anndata.matrices.source import check_writable
+from .._anndata.mudata import is_mudata, on_each_modality
 from .._anndata.plan import Seed
 from .._anndata.stored import record
-from .._anndata.stored.applied_factors import Given, column_factors, waiting_factors
-from .._anndata.stored.target import Target, inherited_scale
+from .._anndata.stored.applied_factors import (
+    Given,
+    column_factors,
+    settings_to_repeat,
+    waiting_factors,
+    warn_of_dropped_choice,
+)
+from .._anndata.stored.target import Target
 from .._counts import Room, divide_rows, is_lazy, make_room
 from .._estimators import DEFAULT_METHOD, MethodName
 from .._report import info, some
 from .._threads import meanwhile
-from ._size_factors import Request
+from ._request import Request
 
 
 def normalize(
@@ -99,19 +107,29 @@ def normalize(
     """
     target = Target(log, target_sum, common_depth)
     options |= {} if covariates is None else {"covariates": covariates}
+    settings = {"groupby": groupby, "method": method, "fitted_on": fitted_on, "mask_var": mask_var}
+    if is_mudata(adata):
+        arguments = {**settings, **asdict(target), "size_factors": size_factors, "layer": layer, "use_raw": use_raw}
+        arguments |= {"allow_fractional": allow_fractional, "out_layer": out_layer, "key_added": key_added}
+        return on_each_modality(normalize, adata, {**arguments, "rng": rng, "n_jobs": n_jobs, **options}, copy=copy)
     source = slots.named(layer, use_raw)
     chosen = method or DEFAULT_METHOD.name
     request = Request(groupby, chosen, fitted_on, source, mask_var, allow_fractional, key_added, rng, n_jobs, options)
-    settings = {"groupby": groupby, "method": method, "fitted_on": fitted_on, "mask_var": mask_var, "rng": rng or None}
-    for_estimating = [*(name for name, value in settings.items() if value is not None), *options]
+    for_estimating = [
+        *(name for name, value in {**settings, "rng": rng or None}.items() if value is not None),
+        *options,
+    ]
     if size_factors is not None and for_estimating:
         raise TypeError(f"With `size_factors` nothing is estimated. Leave out {some(for_estimating)}.")
     check_writable(adata, key_added, record.SIZE_FACTORS, copy=copy)
     adata, given = adata.copy() if copy else adata, None
     if size_factors is not None:
         given = column_factors(adata, source, size_factors, key_added, fractional=allow_fractional, n_jobs=n_jobs)
-    elif not for_estimating:
-        given = waiting_factors(adata, source, key_added, fractional=allow_fractional, n_jobs=n_jobs)
+    elif for_estimating:
+        if fitted_on is None:
+            warn_of_dropped_choice(adata, key_added, method=method, mask_var=mask_var)
+    elif (given := waiting_factors(adata, source, key_added, fractional=allow_fractional, n_jobs=n_jobs)) is None:
+        request = replace(request, **settings_to_repeat(adata, source, key_added))
     if given is None:
         destination = _estimate_and_divide(adata, request, out_layer, target)
     else:
@@ -133,13 +151,10 @@ def _estimate_and_divide(adata: AnnData, request: Request, out_layer: str | None
     with meanwhile(prepare, n_jobs if plan.counts.in_memory else 1) as prepared:
         factors = request.estimate(adata, plan)
         room = prepared()
-    key, inherited = request.key, inherited_scale(request.fitted_on, request.key)
-    changes = request.changes(adata, plan, factors, destination.result, target_sum=target.target_sum, **inherited)
-    given = Given(
-        f"{key}_size_factor", factors.depth, factors.size, factors.typical_depth, request.allow_fractional, key, changes
-    )
-    _add_result(adata, given, destination, target, room, n_jobs)
-    request.store(adata, changes)
+    given = request.given(adata, plan, factors, destination.result, target_sum=target.target_sum)
+    others = request.other_modalities(adata, given, destination.result)
+    _add_result(adata, given, others, destination, target, room, n_jobs)
+    request.store(adata, given.changes)
     return destination
 
 
@@ -147,17 +162,30 @@ def _divide(adata: AnnData, request: Request, given: Given, out_layer: str | Non
     info(f"dividing by obs[{given.column!r}]")
     destination = choose(adata, request.source, out_layer)
     destination.check(adata, fractional=given.fractional, n_jobs=request.n_jobs)
-    _add_result(adata, given, destination, target, None, request.n_jobs)
+    others = request.other_modalities(adata, given, destination.result, reuse=True)
+    _add_result(adata, given, others, destination, target, None, request.n_jobs)
     given.changes.store(adata)
     return destination
 
 
 def _add_result(
-    adata: AnnData, given: Given, destination: Destination, target: Target, room: Room | None, n_jobs: int | None
+    adata: AnnData,
+    given: Given,
+    others: Sequence[Given],
+    destination: Destination,
+    target: Target,
+    room: Room | None,
+    n_jobs: int | None,
 ) -> None:
     if target.log and given.fractional:
         destination.check_not_logged(adata)
-    params = given.changes.uns[given.key].get("params", {})
-    divisors, recorded = target.divisors(given.depth, given.size, given.typical_depth, params)
-    normalized = divide_rows(slots.get(adata, destination.source), divisors, log=target.log, room=room, n_jobs=n_jobs)
+    divisors, recorded = given.divisors(target)
+    apart = []
+    for other in others:
+        own, scale = other.divisors(replace(target, common_depth=None))  # a depth is chosen for the genes
+        other.changes.uns[other.key] |= scale
+        given.changes.include(other.changes)
+        apart.append((other.used, own))
+    matrix = slots.get(adata, destination.source)
+    normalized = divide_rows(matrix, divisors, apart=apart, log=target.log, room=room, n_jobs=n_jobs)
     destination.add_to(given.changes, adata, given.key, normalized, recorded)

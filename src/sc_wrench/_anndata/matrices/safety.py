@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import count
 from typing import Any
 
 import numpy as np
 from anndata import AnnData
 
-from ..._counts import Row, compare_rows
+from ..._counts import Row, compare_rows, is_on_disk
 from ..._labels import column, numbers
 from ..._report import listed
+from ..features.kinds import read_kinds
 from ..stored import factors, record
 from . import slots
 
@@ -40,14 +42,20 @@ def compare(
     keys = [str(name).removesuffix("_size_factor") for name in adata.obs.columns if str(name).endswith("_size_factor")]
     keys = [key for key in keys if record.has_factor_columns(adata, key)]
     has_std = "std" in adata.var.columns and column(adata.var, "std", "var").dtype.kind == "f"
-    return compare_rows(
-        slots.get(adata, slot),
-        counts,
-        fractional=fractional,
-        gene_divisors=numbers(adata.var, "std", "var").copy() if has_std else None,
-        cell_divisors=[(numbers(adata.obs, f"{key}_size_factor"), factors.runs(adata, key)) for key in keys],
-        n_jobs=n_jobs,
-    )
+    std = numbers(adata.var, "std", "var").copy() if has_std else None
+    sizes = [(numbers(adata.obs, f"{key}_size_factor"), factors.runs(adata, key)) for key in keys]
+    judge = partial(compare_rows, fractional=fractional, cell_divisors=sizes, n_jobs=n_jobs)
+    matrix = slots.get(adata, slot)
+    rows = judge(matrix, counts, gene_divisors=std)
+    if (other := rows == Row.OTHER).any() and not (is_on_disk(matrix) or is_on_disk(counts)):
+        modalities = read_kinds(adata).modalities.values()  # each may have had factors of its own
+        if len(modalities) > 1:
+            parts = [
+                judge(matrix[:, genes], counts[:, genes], gene_divisors=None if std is None else std[genes])
+                for genes in modalities
+            ]
+            rows[other] = np.clip(np.max(parts, axis=0), Row.DERIVED, Row.OTHER)[other]
+    return rows
 
 
 def is_normalized(rows: np.ndarray) -> bool:

@@ -121,6 +121,19 @@ def stored_factors(adata: AnnData, key: str) -> Stored:
     return Stored(key, entry, depth, composition, size, used, slots.get(adata, entry["counts"]))
 
 
+def modality_keys(adata: AnnData, key: str, used: np.ndarray | None) -> dict[str, np.ndarray]:
+    """Give each modality that the genes `used` under `key` do not scale the key of its own factors, and its mask."""
+    if used is None or not used.any() or used.all():
+        return {}
+    return {f"{key}_{name}": members for name, members in read_kinds(adata).beside(used).items()}
+
+
+def holds_choice(entry: Mapping[str, Any]) -> bool:
+    """Tell whether a record's scale rests on what the user knew: a measurement, control genes or an atlas."""
+    params = entry.get("params", {})
+    return params.get("method") in MEASURED_METHODS or bool(params.get("explicit_genes"))
+
+
 def owner_of(adata: AnnData, name: str) -> str | None:
     """Return the key of the call that wrote a column of `obs`, and refuse one of ours that is no size factor."""
     for kind in (*record.FACTOR_COLUMNS, "run", "group"):

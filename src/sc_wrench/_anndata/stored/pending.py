@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -67,6 +68,12 @@ class Changes:
             if kept := [*written, *sorted((ours & inputs) - written.keys())]:
                 entry[f"{axis}_keys"] = kept
 
+    def include(self, other: Changes) -> None:
+        """Take on the columns and entries of another modality."""
+        self.obs |= other.obs
+        self.var |= other.var
+        self.uns |= other.uns
+
     def add_move(
         self, adata: AnnData, key: str, result: str, source: str, counts: str, scale: Mapping[str, float]
     ) -> None:
@@ -85,24 +92,37 @@ class Changes:
     def store(self, adata: AnnData) -> None:
         """Write everything or, after an error or an interrupt, nothing."""
         record.make_actual(adata)
-        frames = {axis: getattr(adata, axis) for axis in ("obs", "var") if getattr(self, axis)}
-        uns, matrices = dict(adata.uns), {slot: slots.get(adata, slot) for slot in self.matrices}
-        try:
-            for axis, frame in frames.items():
-                setattr(adata, axis, _with_columns(frame, getattr(self, axis)))
+        with undone_on_error(adata):
+            for axis in ("obs", "var"):
+                if columns := getattr(self, axis):
+                    setattr(adata, axis, with_columns(getattr(adata, axis), columns))
             for slot, matrix in self.matrices.items():
                 slots.put(adata, slot, matrix)
             adata.uns.update(self.uns)
             for name in [name for name, entry in self.uns.items() if entry is None]:
                 del adata.uns[name]
-        except BaseException:
-            for slot, matrix in reversed(matrices.items()):
-                if slots.get(adata, slot) is not matrix:
-                    slots.put(adata, slot, matrix)
-            for axis, frame in frames.items():
+
+
+@contextmanager
+def undone_on_error(adata: AnnData) -> Iterator[None]:
+    """Put back the tables, matrices and entries that were replaced. None of ours is ever changed in place."""
+    frames, uns, matrices = {"obs": adata.obs, "var": adata.var}, dict(adata.uns), _own_matrices(adata)
+    try:
+        yield
+    except BaseException:
+        for slot, matrix in _own_matrices(adata).items():
+            if matrix is not matrices.get(slot):
+                slots.put(adata, slot, matrices.get(slot))
+        for axis, frame in frames.items():
+            if getattr(adata, axis) is not frame:
                 setattr(adata, axis, frame)
-            adata.uns = uns
-            raise
+        adata.uns = uns
+        raise
+
+
+def _own_matrices(adata: AnnData) -> dict[str, Any]:
+    layers = [slots.of_layer(name) for name in slots.layer_names(adata)]
+    return {slot: slots.get(adata, slot) for slot in (layers if adata.isbacked else [slots.X, *layers])}
 
 
 def _our_columns(adata: AnnData, key: str, axis: str, written: Mapping[str, Any]) -> set[str]:
@@ -121,7 +141,7 @@ def _are_found_groups(adata: AnnData, key: str) -> bool:
     return key == record.DEFAULT_KEY or all(isinstance(label, str) and label.isdigit() for label in labels)
 
 
-def _with_columns(frame: Any, columns: Mapping[str, Any]) -> Any:
+def with_columns(frame: Any, columns: Mapping[str, Any]) -> Any:
     """Make a new table, since those of `read_lazy` cannot lose a column."""
     kept = [name for name in frame.columns if columns.get(name, ...) is not None]
     if isinstance(frame, pd.DataFrame):
