@@ -97,6 +97,8 @@ def test_a_mudata(parts):
     for name, part in parts.items():
         assert_as_alone(done[name], {name: part}, groupby="group", log=True)
         np.testing.assert_allclose(query[name].obs["wrench_depth"], done[name].obs["wrench_depth"])
+    with pytest.raises(TypeError, match=r'mdata\["rna"\]'):
+        sw.tl.compare_methods(mdata)
     mdata["protein"].X = np.log1p(dense(mdata["protein"].X))
     before = [state(part) for part in mdata.mod.values()]
     with pytest.raises(ValueError, match="modality 'protein'"):

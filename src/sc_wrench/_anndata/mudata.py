@@ -46,7 +46,9 @@ def on_each_modality(function: Callable[..., Any], mdata: Any, arguments: Mappin
 
 def _push_columns(mdata: Any, adata: Any, arguments: Mapping[str, Any]) -> None:
     """Give a modality the columns that the arguments name and only the MuData has."""
-    named = [name for argument in NAMING_COLUMNS for name in np.ravel(arguments.get(argument)).tolist()]
+    named = [
+        name for argument in NAMING_COLUMNS for name in np.ravel(np.asarray(arguments.get(argument), object)).tolist()
+    ]
     if lacking := [name for name in named if name in mdata.obs.columns and name not in adata.obs.columns]:
         rows = mdata.obs if mdata.obs_names.equals(adata.obs_names) else mdata.obs.loc[adata.obs_names]
         adata.obs = with_columns(adata.obs, {name: rows[name].array for name in lacking})

@@ -57,8 +57,8 @@ def check_store(matrix: Any) -> None:
 
 def warn_of_absent_chunks(matrix: Any) -> None:
     """Point out the gaps of a dense zarr array, or of those that a Dask array wraps. They may well be whole."""
-    layers = matrix.dask.layers if hasattr(matrix, "dask") else {}
-    sources = [matrix, *(layer.get(name) for name, layer in layers.items() if name.startswith("original-"))]
+    names = matrix.dask.dependencies if hasattr(matrix, "dask") else ()
+    sources = [matrix, *(matrix.dask.get(name) for name in names if name.startswith("original-"))]
     if absent := " ".join(filter(None, (_absent_chunks(array) for array in sources if isinstance(array, zarr.Array)))):
         warn(
             f"{absent} Zarr leaves out chunks that hold only zeros, so these count as zeros. If the store was cut "

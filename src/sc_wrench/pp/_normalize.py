@@ -180,7 +180,7 @@ def _add_result(
     if target.log and given.fractional:
         destination.check_not_logged(adata)
     divisors, recorded = given.divisors(target)
-    apart = []
+    apart: list[Any] = []
     for other in others:
         own, scale = other.divisors(replace(target, common_depth=None))  # a depth is chosen for the genes
         other.changes.uns[other.key] |= scale

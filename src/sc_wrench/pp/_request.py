@@ -98,7 +98,7 @@ class Request:
         """Return the factors with the columns and the record to write, beside a matrix that is to be `replaced`."""
         safety.check_key_is_free(adata, self.key, self.source, replaced, self.n_jobs)
         method, counts = plan.method, plan.counts
-        params = {
+        params: dict[str, Any] = {
             "method": method.name,
             "groupby": column_names(adata.obs, plan.groupby, "groupby") or None,
             "explicit_genes": self.mask_var is not None,
