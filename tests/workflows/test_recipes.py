@@ -3,13 +3,14 @@
 import os
 import re
 import shutil
+import sys
 from pathlib import Path
 
-import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import dense
+from packaging.version import Version
 
 import sc_wrench as sw
 
@@ -22,8 +23,9 @@ def _in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def follow(heading, **names):
-    names |= {"ad": ad, "pd": pd, "sw": sw}
+def follow(heading, samples, **names):
+    pd.DataFrame({"sample": samples, "arm": "a"}).to_csv("samples.tsv", sep="\t", index=False)
+    names |= {"pd": pd, "sw": sw, "samples": samples}
     exec(re.search(rf"# {heading}\n.*?```python\n(.*?)```", MANUAL, re.DOTALL)[1], names)
     return names["adata"]
 
@@ -35,51 +37,48 @@ def assert_holds_counts(adata):
     adata.write_h5ad("result.h5ad")
 
 
+def test_tables():
+    COUNTS.to_csv("table.tsv", sep="\t")
+    assert_holds_counts(follow("Tables", list(COUNTS)))
+
+
 @pytest.mark.parametrize("metadata", [None, [{"taxonomy": ["k__Bacteria", "p__Firmicutes"]}] * 30])
 def test_biom(metadata):
     table = pytest.importorskip("biom").Table(COUNTS.to_numpy(), list(COUNTS.index), list(COUNTS), metadata)
     Path("table.biom").write_text(table.to_json("a test"))
-    assert_holds_counts(follow("BIOM"))
+    assert_holds_counts(adata := follow("BIOM", list(COUNTS)))
+    assert metadata is None or set(adata.var["phylum"]) == {"Firmicutes"}
 
 
-@pytest.mark.parametrize("lineage", [{}, {"taxonomy": "k__Bacteria; p__Firmicutes"}])
-def test_qiime(lineage):
-    table = COUNTS.assign(**lineage).to_csv(sep="\t", index_label="#OTU ID", lineterminator="\n")
-    Path("table.txt").write_text(f"# Constructed from biom file\n{table}")
-    assert_holds_counts(follow("QIIME"))
-
-
-@pytest.mark.parametrize(
-    ("heading", "file", "n_samples"), [("BIOM", "small.biom", 6), ("QIIME", "global_patterns_qiime.txt", 28)]
-)
-def test_real_tables(heading, file, n_samples):
+def test_a_real_biom_file():
     if "SC_WRENCH_DATA" not in os.environ:
         pytest.skip("SC_WRENCH_DATA does not name a folder of real data")
-    if heading == "BIOM":
-        pytest.importorskip("biom")
-    shutil.copy(Path(os.environ["SC_WRENCH_DATA"]) / "tables" / file, f"table{Path(file).suffix}")
-    adata = follow(heading)
-    sw.pp.normalize(adata)
-    adata.write_h5ad("result.h5ad")
-    assert adata.n_obs == n_samples
-    assert adata.var.iloc[:, 0].astype(str).str.startswith("k__").all()
+    pytest.importorskip("biom")
+    shutil.copy(Path(os.environ["SC_WRENCH_DATA"]) / "tables" / "small.biom", "table.biom")
+    adata = follow("BIOM", [f"Sample{number}" for number in range(1, 7)])
+    assert adata.shape == (6, 5)
+    assert adata.var["kingdom"].isin(["Bacteria", "Archaea"]).all()
 
 
-def test_featurecounts():
-    genes = pd.DataFrame({"Chr": "1;1", "Start": "1;9", "End": "5;20", "Strand": "+;+", "Length": 17}, COUNTS.index)
-    table = genes.join(COUNTS).to_csv(sep="\t", index_label="Geneid", lineterminator="\n")
-    Path("counts.txt").write_text(f"# Program:featureCounts\n{table}")
-    assert_holds_counts(follow("featureCounts"))
-
-
-def test_salmon_undoes_a_switch_of_isoforms():
-    gene_of = {"short": "switching", "long": "switching", "only": "steady", "silent": "silent"}
-    length = pd.Series([500.0, 2000, 1000, 700], list(gene_of))
+@pytest.mark.xfail(
+    "pyarrow" in sys.modules and Version(pd.__version__) >= Version("3.1"),
+    reason="pytximport 0.13 passes pyarrow an option that pandas now refuses",
+    raises=ValueError,
+)
+def test_salmon_undoes_a_switch_of_isoforms_and_loses_no_reads():
+    pytest.importorskip("pytximport")
+    length = pd.Series([500.0, 2000, 1000, 700], ["short.1", "long.1", "only.1", "silent.1"])
     for name, molecules in {"a": [1, 0, 2, 0], "b": [0, 3, 6, 0]}.items():
         Path(name).mkdir()
         table = pd.DataFrame({"Length": length + 200, "EffectiveLength": length, "NumReads": length * molecules})
+        table.insert(2, "TPM", 1e6 * np.array(molecules) / sum(molecules))
         table.to_csv(f"{name}/quant.sf", sep="\t", index_label="Name")
-    table = follow("salmon", samples=["a", "b"], gene_of=gene_of).to_df()
-    np.testing.assert_allclose(table["switching"] / table["steady"], 1250 / 2000)
+    genes = {"transcript_id": ["short.1", "long.2", "only.1", "silent.1"], "gene_id": ["both", "both", "steady", "off"]}
+    pd.DataFrame(genes).to_csv("tx2gene.tsv", sep="\t", index=False)
+    table = follow("salmon", ["a", "b"]).to_df()
+    np.testing.assert_allclose(table["both"] / table["steady"], 1250 / 2000)
     np.testing.assert_allclose(table.sum(axis=1), [2500, 12_000])
-    assert not table["silent"].any()
+
+    pd.DataFrame(genes).drop(1).to_csv("tx2gene.tsv", sep="\t", index=False)
+    with pytest.raises(AssertionError, match="41% of the reads"):
+        follow("salmon", ["a", "b"])
