@@ -152,6 +152,6 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path)
     parser.add_argument("--file", type=Path, default=Path("scores.json"))
     parser.add_argument("--methods", nargs="+", default=["default", *PENALTIES, *RIVALS])
-    warnings.filterwarnings("ignore", "Out of fold|This model did not")
+    warnings.filterwarnings("ignore", "Out of fold|This model did not|Rare parts|Neither level")
     arguments = parser.parse_args()
     tasks[arguments.task](arguments)

@@ -53,6 +53,7 @@ SAVED = {
     "Windows": lambda table: "\ufeff" + table.replace("\n", "\r\n"),
     "old Mac": lambda table: table.replace("\n", "\r"),
     "commas": lambda table: table.replace("\t", ","),
+    "a title with commas": lambda table: "Mice, run 2, May, 2020, all\n" + table.replace("\t", ","),
     "semicolons": lambda table: table.replace("\t", ";"),
     "empty rows": lambda table: table.replace("\n", "\n\n \n\t\t\n", 2),
     "trailing separator": lambda table: table.replace("\n", "\t\n"),
@@ -125,6 +126,13 @@ def test_featurecounts(annotation):
     assert adata.var.columns.tolist() == annotation
 
 
+def test_names_that_only_look_like_the_sheets():
+    table = COUNTS.rename(index={"g5": "age"}, columns={"007": "X007", "s 3": "s.3"})
+    adata = read(text(table.assign(identity=98.5)))
+    assert (adata.obs_names.tolist(), adata.var_names[4], list(adata.var)) == (IDS, "age", ["identity"])
+    assert_is_clean(read(text(COUNTS.T.assign(age=[1, 2, None, 4], diet=["chow", "chow", "fat", "fat"]), "sample")))
+
+
 def test_qiime_2_declares_types():
     rows = "".join(f"{name}\t{k}\t{k}\t00{k}\tTRUE\n" for k, name in enumerate(IDS))
     obs = read(text(COUNTS), f"#SampleID\tcage\tage\ttube\till\n#q2:types\tcategorical\tnumeric\n# a note\n{rows}").obs
@@ -165,6 +173,7 @@ def test_a_word_among_the_counts_is_named(word, in_rows):
         (text(COUNTS.rename({"g5": ""})), SHEET, "without an id, after 'g#4'"),
         (text(COUNTS) + "g7\t1\t2\n", SHEET, "no value for 'g7'"),
         (text(COUNTS, sep=",") + "g7,1,009,2,3,4\n", SHEET, "'g7' has more cells"),
+        (text(COUNTS.assign(note=['"x', "", 'y"', "", "", ""]), quoting=3), SHEET, "stray separator or quote"),
         (text(COUNTS) + "g7\t1.234\t2\t3\t4\n", SHEET, "separate thousands"),
         (text(100 * COUNTS / COUNTS.sum()), SHEET, "`depth=`"),
         (text(COUNTS[:0]), SHEET, "no rows"),

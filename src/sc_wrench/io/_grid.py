@@ -36,8 +36,8 @@ def read_grid(source: Source, role: str, encoding: str, *, as_text: bool = False
             ) from error
         except (pd.errors.ParserError, csv.Error) as error:
             raise ValueError(
-                f"Cannot read the {role} {str(source)!r}: {str(error).strip()} (counting from below the header). Look "
-                "there for a stray separator or quote."
+                f"Cannot read the {role} {str(source)!r}: {str(error).strip().rstrip('.')}. "
+                "Look for a stray separator or quote."
             ) from None
     else:
         raise TypeError(f"The {role} must be a path or a DataFrame; got {type(source).__name__}.")
@@ -71,15 +71,13 @@ def _from_file(path: Path, encoding: str, as_text: bool) -> pd.DataFrame:
     if all(map(_is_comment, lines)):
         return pd.DataFrame()
     separator = _separator([line for line in lines if not _is_comment(line)])
+    lines = _without_titles(lines, separator)
     rows = [_cells(line, separator) for line in lines]
     position, names = _header(lines, rows)
-    below = [
-        row for line, row in zip(lines[position + 1 :], rows[position + 1 :], strict=True) if not _is_comment(line)
-    ]
     width = max(line.count(separator) + 1 for line in lines[position:])
     names += [""] * (max(width, len(names)) - len(names))
     text = {0, *(k for k, name in enumerate(names) if SAMPLE_HEADER.fullmatch(name) or FEATURE_HEADER.fullmatch(name))}
-    text |= {k for row in below for k, cell in enumerate(row) if cell[:1] == "0" and cell[1:2].isdigit()}
+    text |= {k for row in rows[position + 1 :] for k, cell in enumerate(row) if cell[:1] == "0" and cell[1:2].isdigit()}
     with get_handle(path, "r", encoding=encoding, compression="infer") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # a word among numbers is named later
         for _ in range(position + 1):
@@ -93,7 +91,16 @@ def _from_file(path: Path, encoding: str, as_text: bool) -> pd.DataFrame:
             na_values=[""],
             skipinitialspace=True,
         )
+    _check_quotes(grid, separator)
     return grid.set_axis(pd.Index(names, dtype=object), axis=1)
+
+
+def _check_quotes(grid: pd.DataFrame, separator: str) -> None:
+    """Refuse a cell that has swallowed rows, as between two stray quotes."""
+    texts = (cell for _, cells in grid.select_dtypes(exclude="number").items() for cell in cells.unique().tolist())
+    for cell in texts:
+        if isinstance(cell, str) and "\n" in cell and cell.count(separator) >= max(grid.shape[1] - 1, 2):
+            raise csv.Error(f"the quoted cell that starts with {cell[:30]!r} takes in other rows.")
 
 
 def _first_lines(file: IO[str]) -> list[str]:
@@ -127,6 +134,20 @@ def _separator(lines: list[str]) -> str:
     return " " if fit(best) < len(lines) and fit(" ") >= 2 * len(lines) - 1 else best
 
 
+def _without_titles(lines: list[str], separator: str) -> list[str]:
+    """Blank out leading lines of prose, which has a space after its commas where the rows have none."""
+    is_prose = [f"{separator} " in re.sub(r'"[^"]*"', "", line) and separator in ",;" for line in lines]
+    rows = [k for k, line in enumerate(lines) if separator in line and not _is_comment(line) and not is_prose[k]]
+    if not rows or sum(is_prose[rows[0] :]) > len(rows) / 2:
+        return lines
+    is_title = [k < rows[0] and not _names_ids(_cells(line, separator)) for k, line in enumerate(lines)]
+    return ["" if title and prose else line for line, title, prose in zip(lines, is_title, is_prose, strict=True)]
+
+
+def _names_ids(row: list[str]) -> bool:
+    return bool(row and (SAMPLE_HEADER.fullmatch(row[0]) or FEATURE_HEADER.fullmatch(row[0])))
+
+
 def _header(lines: list[str], rows: list[list[str]]) -> tuple[int, list[str]]:
     """Find the header below any titles and comments: by the name of its ids, or as the first line of full width."""
     widths = Counter(len(row) for line, row in zip(lines, rows, strict=True) if not _is_comment(line))
@@ -134,18 +155,11 @@ def _header(lines: list[str], rows: list[list[str]]) -> tuple[int, list[str]]:
     full = [k for k, row in enumerate(rows) if len(row) >= width]
     first = next(k for k in full if not _is_comment(lines[k]))
     for k, row in enumerate(rows[: first + 2]):
-        if len(row) >= max(width - 1, min(width, 2)) and any(
-            header.fullmatch(row[0]) for header in (SAMPLE_HEADER, FEATURE_HEADER)
-        ):
+        if len(row) >= max(width - 1, min(width, 2)) and _names_ids(row):
             return k, row
     if first and first - 1 in full and re.match(r"#\w", rows[first - 1][0]):
         return first - 1, rows[first - 1]
-    above = rows[first - 1] if first and all(map(_is_comment, lines[: first - 1])) else []
-    if (
-        above
-        and len(above) == width - 1
-        and not _is_comment(lines[first - 1])
-        and (width > 2 or '"' in lines[first - 1])
-    ):
+    above = rows[first - 1] if first and not _is_comment(lines[first - 1]) else []
+    if above and len(above) == width - 1 and (width > 2 or '"' in lines[first - 1]):
         return first - 1, ["", *above]  # R writes no name above the ids
     return first, rows[first]

@@ -14,7 +14,7 @@ from ._sheet import find_ids, id_columns
 
 ANNOTATION = re.compile(
     r"chr(om(osome)?)?|start|end|strand|((gene|transcript|effective|exon)[ ._]?)?length|width|confidence|consensus|"
-    r"(ncbi|clade)?[ ._]?tax(on(omy)?)?[ ._]?id|entrez.*|gene[ ._]?(id|name|symbol)|label|numotus",
+    r"(ncbi|clade)?[ ._]?tax(on(omy)?)?[ ._]?id|entrez.*|gene[ ._]?(id|name|symbol)",
     re.IGNORECASE,
 )
 

@@ -14,7 +14,7 @@ from ._grid import as_ids
 RANKS = "kingdom", "phylum", "class", "order", "family", "genus", "species", "strain"
 BY_PREFIX = {rank[0]: rank for rank in RANKS[:-1]} | {"d": "domain", "t": "strain"}
 PIECE = re.compile(r"\s*(?:([a-z])__|D_\d+__|__)?(.*?)(?:\(\d+\))?\s*", re.DOTALL)  # with mothur's confidence
-LINEAGE_HEADER = re.compile(r"taxon|lineage|clade", re.IGNORECASE)
+LINEAGE_HEADER = re.compile(r"taxon|lineage|clade|classification", re.IGNORECASE)
 ROUNDING = 1e-3
 
 
@@ -24,7 +24,7 @@ def rank_columns(var: pd.DataFrame) -> pd.DataFrame:
         codes, lineages = pd.factorize(as_ids(values))
         is_prefixed = lineages.str.match(r"([a-z]|D_\d+)__")
         is_split = lineages.str.contains("[;|]") & bool(LINEAGE_HEADER.search(str(name)))
-        if np.sum(is_prefixed | is_split) > np.sum(lineages != "") / 2 and lineages.str.contains("[;|]").any():
+        if np.sum(is_prefixed | is_split) >= np.sum(lineages != "") / 2 and lineages.str.contains("[;|]").any():
             table = pd.DataFrame([_ranks(lineage) for lineage in lineages], dtype=object)
             ranks = [rank for rank in ("domain", *RANKS) if rank in table] + sorted({*table} - {"domain", *RANKS})
             return pd.DataFrame({rank: read_rank(table[rank])[codes] for rank in ranks}, var.index)

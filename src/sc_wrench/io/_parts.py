@@ -15,6 +15,8 @@ from ._layout import ANNOTATION, Layout, feature_column
 from ._sheet import from_text
 from ._values import TOTAL, check_counts, parse
 
+MOTHUR_COLUMNS = "label", "numOtus"
+
 
 class Parts(NamedTuple):
     """Samples × features, with a table for each side."""
@@ -74,6 +76,8 @@ def cut(grid: pd.DataFrame, layout: Layout, sheet: pd.DataFrame | None, *, skip_
         own = others[feature_column(labels[others], line(others[0]))]
         features, others = as_ids(line(own)), others[others != own]
     unlisted = _with_counts(cells.iloc[others].T if in_rows else cells.iloc[:, others], labels[others])
+    if unlisted.any() and is_sample.any() and not _has_fractions(line(int(is_sample.argmax()))):
+        unlisted &= [not _has_fractions(line(k)) for k in others]  # scores, beside whole counts
     if sheet is None:
         is_sample[others[unlisted]] = True
     else:
@@ -90,7 +94,7 @@ def cut(grid: pd.DataFrame, layout: Layout, sheet: pd.DataFrame | None, *, skip_
     def feature(position: int) -> pd.Series:
         return cells.iloc[:, position] if in_rows else cells.iloc[position]
 
-    describing = _describing(values, features, feature, features[:0] if sheet is None else sheet.columns, in_rows)
+    describing = _describing(values, features, feature, None if sheet is None else sheet.loc[samples], in_rows)
     obs = _described([(features[k], feature(k)) for k in np.flatnonzero(describing).tolist()], samples)
     if describing.any():
         values, var = values[:, ~describing], var[~describing]
@@ -105,6 +109,10 @@ def _with_counts(lines: pd.DataFrame, names: pd.Index) -> np.ndarray:
     """Mark the columns that could be samples: mostly numbers, and not named as annotation or totals."""
     is_annotation = np.array([bool(ANNOTATION.fullmatch(name) or TOTAL.fullmatch(name)) for name in names], bool)
     return ~is_annotation & (np.mean(parse(lines) >= 0, axis=0) > 0.5)
+
+
+def _has_fractions(line: pd.Series) -> bool:
+    return bool((parse(line.to_frame()) % 1 > 0).any())
 
 
 def _report_unmatched(unlisted: pd.Index, absent: pd.Index, skip_unlisted: bool) -> None:
@@ -135,12 +143,12 @@ def _described(lines: list[tuple[str, pd.Series]], index: pd.Index) -> pd.DataFr
 
 
 def _describing(
-    values: np.ndarray, names: pd.Index, feature: Callable[[int], pd.Series], known: pd.Index, in_rows: bool
+    values: np.ndarray, names: pd.Index, feature: Callable[[int], pd.Series], sheet: pd.DataFrame | None, in_rows: bool
 ) -> np.ndarray:
     """Mark the rows or columns that describe the samples, in place of counting a feature."""
-    is_known = names.isin(known)
-    if in_rows:
-        is_known |= np.array([bool(ANNOTATION.fullmatch(name)) for name in names])
+    is_known = names.isin(MOTHUR_COLUMNS)
+    for k in np.flatnonzero(names.isin([] if sheet is None else sheet.columns)).tolist():  # or a gene of that name
+        is_known[k] = as_ids(from_text(feature(k))).equals(as_ids(from_text(sheet[names[k]])))  # type: ignore[index]
     is_wordy = np.zeros(len(names), bool)
     if values.dtype.kind == "f":
         for k in np.flatnonzero(np.isnan(values).mean(axis=0) > 0.5).tolist():

@@ -18,16 +18,20 @@ FILE_PARTS = re.compile(r".*[/\\]|[._]?(aligned.*|(sorted|dedup|markdup)\.)*\.?(
 
 
 def find_ids(ids: pd.Index, labels: pd.Index) -> np.ndarray:
-    """Give the position in `ids` of each label, or -1. Failing its spelling, case and file names are allowed for."""
+    """Give the position in `ids` of each label, or -1. Failing its spelling, plainer forms are tried."""
     found = _positions(ids, labels)
     if (found < 0).any() and len(left := np.setdiff1d(np.arange(len(ids)), found)):
         plain_ids, plain_labels = (
-            pd.Index([FILE_PARTS.sub("", name.casefold()) for name in names], dtype=object)
-            for names in (ids[left], labels[found < 0])
+            pd.Index(list(map(_plain, names)), dtype=object) for names in (ids[left], labels[found < 0])
         )
         plain_ids = plain_ids.where(~plain_ids.duplicated(keep=False), "")
         found[found < 0] = np.append(left, -1)[_positions(plain_ids, plain_labels)]
     return found
+
+
+def _plain(name: str) -> str:
+    """Undo what naming a column after a file does to an id, and R's `make.names`."""
+    return re.sub(r"[- ]", ".", re.sub(r"^x(?=\d)", "", FILE_PARTS.sub("", name.casefold())))
 
 
 def _positions(ids: pd.Index, labels: pd.Index) -> np.ndarray:

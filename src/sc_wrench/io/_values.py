@@ -80,8 +80,11 @@ def summaries(values: np.ndarray, features: pd.Index) -> np.ndarray:
 
 def whole_of(totals: np.ndarray, values: np.ndarray, *, is_expected: bool) -> float | None:
     """Return 100 if the samples are percentages, 1 if they are proportions, and None if they are counts."""
-    if totals.max() <= 101 and (is_expected or (values != np.rint(values)).any()):
-        return 1.0 if totals.max() <= 1.01 else 100.0
+    whole = 1.0 if totals.max() <= 1.01 else 100.0
+    if totals.max() <= 101:
+        is_shares = (totals == 100).all() or (np.median(totals) > whole / 2 and (values != np.rint(values)).any())
+        if is_shares or is_expected:
+            return whole
     if is_expected:
         raise ValueError(f"`depth` is for percentages or proportions, but a sample sums to {totals.max():,.0f}.")
     return None

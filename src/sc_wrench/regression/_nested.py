@@ -61,6 +61,7 @@ def fit_and_test(
     n_resamples: int,
     seed: int,
     n_jobs: int | None,
+    tries_rare_parts: bool = False,
 ) -> Tested:
     """Run a nested cross-validation, in which the folds that tune for a held-out one are the other outer folds.
 
@@ -101,7 +102,7 @@ def fit_and_test(
     resampled = np.array([(refit.coef if refit.node_coef is None else refit.node_coef)[0] for refit in refits])
     everywhere = np.concatenate([*converged, *(each.converged for each in (path, *refits))])
     warn_unless_converged(everywhere)
-    rivals = _baseline(task, outer), _with_rare_parts(task, outer, n_jobs) if powers == (1,) else None
+    rivals = _baseline(task, outer), _with_rare_parts(task, outer, n_jobs) if tries_rare_parts else None
     return Tested(power, path, step, curves, fold, predicted, *rivals, resampled, bool(everywhere.all()))
 
 

@@ -144,6 +144,7 @@ def relative_shift(
         n_resamples=n_resamples,
         seed=int(np.random.default_rng(rng).integers(2**31)),
         n_jobs=n_jobs,
+        tries_rare_parts=powers == (1,),
     )
     summary = summarize(tested, study.samples, study.outcome, study.groups, hierarchy)
 
