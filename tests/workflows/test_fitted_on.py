@@ -193,3 +193,78 @@ def test_a_covariate_in_another_unit_is_refused(counts, atlas):
     query.obs["age"] = 365 * (query.obs["age"] + 5)
     with pytest.raises(ValueError, match=r"obs\['age'\].*same unit"):
         sw.pp.normalize(query, fitted_on=atlas)
+
+
+def composition(adata):
+    return np.log2(adata.obs["wrench_composition_factor"])
+
+
+@pytest.fixture(scope="module")
+def conditions():
+    """Cells of which those of the second half have a tenth of their genes five times up."""
+    rng = np.random.default_rng(0)
+    means = np.tile(rng.lognormal(1, 1, 600), (400, 1))
+    means[200:, :60] *= 5
+    adata = ad.AnnData(sp.csr_matrix(rng.poisson(means * rng.lognormal(0, 0.3, (400, 1)))))
+    adata.obs["state"] = np.repeat(["rest", "active"], 200)
+    return adata, np.log2(means[0].sum() / means[-1].sum())
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_new_condition_gets_its_shift(conditions):
+    adata, truth = conditions
+    atlas = sw.pp.size_factors(adata[:100].copy(), "state", copy=True)
+    alone = sw.pp.size_factors(ad.AnnData(adata.X[200:]), fitted_on=atlas, copy=True)
+    assert composition(alone).mean() == pytest.approx(truth, abs=0.04)
+    mixed = sw.pp.size_factors(adata, fitted_on=atlas, copy=True)
+    assert gap(mixed[:100], atlas).max() < 1e-5
+    assert composition(mixed)[100:200].mean() == pytest.approx(0, abs=0.02)
+    assert composition(mixed)[200:].mean() == pytest.approx(truth, abs=0.04)
+    atlas.uns["wrench"]["format"] = 2
+    with pytest.warns(UserWarning, match="Fit them together"):
+        sw.pp.size_factors(alone, fitted_on=atlas)
+    assert abs(composition(alone).mean() - truth) > 0.1
+
+
+def test_real_stimulated_cells_on_an_atlas_of_controls(real_data):
+    counts = real_data("kang2018_harmony")
+    stimulated = (counts.obs["group"] == "stim").to_numpy()
+    together = composition(sw.pp.size_factors(counts, "group", copy=True))
+    atlas = sw.pp.size_factors(counts[~stimulated], copy=True)
+    query = sw.pp.size_factors(counts[stimulated], fitted_on=atlas, copy=True)
+    assert composition(query).mean() == pytest.approx(
+        together[stimulated].mean() - together[~stimulated].mean(), abs=0.1
+    )
+
+
+def test_genes_that_an_outer_join_padded(counts, atlas):
+    lottery = np.random.default_rng(0).random(counts.n_vars)
+    most, few = (ad.concat([counts[:0], counts[:200, lottery < share]], join="outer") for share in (0.7, 0.2))
+    with pytest.warns(UserWarning, match="taken as not measured"):
+        sw.pp.size_factors(most, fitted_on=atlas)
+    assert np.median(gap(most, atlas)) < 0.05
+    with pytest.raises(ValueError, match=r"Too few genes.*outer"):
+        sw.pp.size_factors(few, fitted_on=atlas)
+
+
+def test_names_that_mean_something_else(counts, atlas):
+    query = counts[:100].copy()
+    query.var_names = np.random.default_rng(0).permutation(query.var_names)
+    with pytest.raises(ValueError, match="names mean something else"):
+        sw.pp.size_factors(query, fitted_on=atlas)
+
+
+def test_real_mouse_pancreas_is_not_human_blood(real_data):
+    mouse = real_data("baron2016_mouse1")
+    mouse.var_names = mouse.var_names.str.upper()
+    atlas = sw.pp.size_factors(real_data("pbmc3k")[:500], copy=True)
+    with pytest.warns(UserWarning, match="another species"):
+        sw.pp.size_factors(mouse, fitted_on=atlas)
+
+
+def test_stored_factors_inherit_the_atlas_scale(counts, atlas):
+    query = sw.pp.size_factors(counts[:20], fitted_on=atlas, copy=True)
+    np.testing.assert_allclose(dense(sw.pp.normalize(query, copy=True).X), dense(atlas[:20].X), rtol=1e-5)
+    query.X = query.X * 2
+    with pytest.raises(ValueError, match="`fitted_on=` again"):
+        sw.pp.normalize(query)

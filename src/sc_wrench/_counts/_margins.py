@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from .._jit import kernel
@@ -25,6 +29,28 @@ def detected_genes(counts: Counts) -> np.ndarray:
 def gene_totals(counts: Counts, groups: Groups) -> np.ndarray:
     """Sum the counts into groups × genes. One pass."""
     return counts.sum(add_rows, (len(groups), counts.n_genes), groups.codes, np.ones(counts.n_cells))
+
+
+class Pooling(Counts):
+    """The same counts, whose `map` also leaves behind the `totals` of some groups. That saves a pass."""
+
+    totals: np.ndarray
+
+    def __init__(self, counts: Counts, codes: np.ndarray, n_groups: int) -> None:
+        vars(self).update(vars(counts))
+        self._counts, self._codes, self._shape = counts, codes, (n_groups, counts.n_genes)
+
+    def map(self, function: Callable[..., np.ndarray], *by_cell: np.ndarray, least_entries: int = 0) -> np.ndarray:
+        """Make the pass."""
+        summary = self._run(partial(_pool_and_call, function), self._shape, (self._codes, *by_cell), least_entries)
+        assert summary.total is not None
+        self.totals, self._counts._depth = summary.total, self._depth
+        return np.concatenate(summary.results)
+
+
+def _pool_and_call(function: Callable[..., Any], block: Block, total: np.ndarray, codes: np.ndarray, *rest: Any) -> Any:
+    add_rows(block, total, codes, np.ones(len(codes)))
+    return function(block, *rest)
 
 
 def add_rows(block: Block, total: np.ndarray, codes: np.ndarray, scale: np.ndarray) -> None:

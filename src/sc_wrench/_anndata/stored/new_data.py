@@ -32,7 +32,7 @@ def unmeasured(shares: np.ndarray, totals: np.ndarray) -> np.ndarray:
         return nothing
     telling = expected >= MIN_EXPECTED / np.quantile(totals[counted_well] / expected[counted_well], 0.02).clip(max=1)
     n_zeros = np.sum(absent & telling)
-    if n_zeros < max(MIN_TELLING_ZEROS, MIN_SHARE_OF_ZEROS * telling.sum()):
+    if n_zeros < MIN_TELLING_ZEROS or shares[absent & telling].sum() < MIN_SHARE_OF_ZEROS * shares[telling].sum():
         return nothing
     rate = n_zeros / telling.sum()
     return absent & (rate > (1 - rate) * np.exp(-expected))  # padding is likelier than chance
@@ -62,8 +62,8 @@ def check_meaning(shares: np.ndarray, totals: np.ndarray, n_rows: int, model: st
         return
     message = (
         f"The new data are unlike those of {model}: most of their reads are in genes or taxa that were rare there. "
-        "Either the names mean something else, as when each study numbers its own, or this is another species, tissue "
-        "or assay. Name the features alike, or fit these data together with the others or on their own."
+        "Either the names mean something else, as when each study numbers its own, or this is another species, "
+        "kind of cell or assay. Name the features alike, or fit these data together or on their own."
     )
     if _agreement((shares, np.log1p(totals)), (shares, np.log1p(expected)), errors) < MIN_AGREEMENT:
         raise ValueError(message)
