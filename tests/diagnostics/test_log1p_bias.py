@@ -53,6 +53,16 @@ def test_it_predicts_what_thinning_does_to_t_cells(real_data):
     assert_predicts_thinning(adata[adata.obs["cell_type"] == "T cell"], 1e4)
 
 
+@pytest.mark.parametrize("common_depth", [None, 3000])
+def test_it_predicts_what_the_logarithm_at_a_common_depth_leaves(alike, common_depth):
+    adata = thinned(alike, {"whole": 1, "third": 1 / 3})
+    sw.pp.normalize(adata, method="total", log=True, common_depth=common_depth)
+    sw.tl.pseudocount_bias(adata, 1, groupby="side")
+    third, whole = (adata[adata.obs["side"] == side].X.mean() / np.log(2) for side in ("third", "whole"))
+    assert adata.varm[KEY]["false_difference_common_depth"].mean() == pytest.approx(third - whole, rel=0.05, abs=0.003)
+    assert ("log=True) in place of log1p: it leaves 0 moved" in adata.uns[KEY]["reading"]) == (common_depth is None)
+
+
 @given(st.integers(0, 3000), st.floats(0.001, 0.998), st.floats(0.01, 100))
 def test_the_loss_is_the_binomial_expectation(count, share, per_count):
     left = np.arange(count + 1)

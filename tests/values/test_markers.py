@@ -54,7 +54,7 @@ def test_statistics_are_those_of_thinned_counts(reference, scale):
 
     rates = [(counts * kept[:, None])[cells].mean(axis=0) for cells in (own, theirs)]
     common = np.minimum(*rates) > 0.5
-    np.testing.assert_allclose(found["logfoldchanges"][common], np.log2(rates[0] / rates[1])[common], atol=0.02)
+    np.testing.assert_allclose(found["logfoldchanges"][common], np.log2(rates[0][common] / rates[1][common]), atol=0.02)
 
     logs = expected_logs(counts, kept)
     shrunk = found["scores"] / stats.ttest_ind(logs[own], logs[theirs], equal_var=False).statistic

@@ -136,7 +136,7 @@ def test_an_atlas_that_was_never_logged_has_a_common_depth_too(adata):
 
 
 def test_logging_twice_is_refused_and_starting_again_is_not(adata):
-    theirs = sc.pp.log1p(adata, copy=True)
+    sc.pp.log1p(theirs := adata.copy())
     with pytest.raises(ValueError, match="already logged"):
         sw.pp.normalize(theirs, log=True, allow_fractional=True)
     sw.pp.normalize(adata, log=True)

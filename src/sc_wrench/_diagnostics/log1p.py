@@ -2,7 +2,7 @@
 
 The mean of log1p(count / size factor) falls with the size factor. Each cell is therefore thinned, in expectation, to
 the size factor that has its rank in the other group, if that is smaller. The groups are then alike in depth, and what
-their difference has lost on the way was false.
+their difference has lost on the way was false. The logarithm at a common depth is measured in the same way.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from .._jit import kernel
+from .._thinning import MAX_KEPT, log_and_slope, thinning
 from .cells import geometric_means
 from .false_calls import FALSE_DISCOVERY_RATE, expected_discoveries, wilcoxon_discoveries
 from .pairs import ALL_OTHERS
@@ -56,7 +57,7 @@ def most_unequal(table: pd.DataFrame, group: int | None, reference: int | None) 
 
 
 def measure(
-    counts: Counts, size: np.ndarray, pair: Groups, target_sum: float, typical_depth: float
+    counts: Counts, size: np.ndarray, pair: Groups, target_sum: float, typical_depth: float, common_depth: float
 ) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     """Return columns for the genes, and a summary. One pass, over cells with counts, of a reference and a group.
 
@@ -66,8 +67,8 @@ def measure(
     typical_size = geometric_means(size, pair)
     shallow_depth = typical_depth * typical_size.min()
     smaller = float(f"{SHALLOW_FRACTION * min(target_sum, shallow_depth):.1g}")
-    scales = np.array([target_sum, smaller]) / typical_depth
-    sums = counts.sum(partial(_add_block, scales=scales), (2, counts.n_genes, 2, 4), pair.codes, size, kept)
+    scales = np.array([target_sum, smaller, common_depth]) / typical_depth
+    sums = counts.sum(partial(_add_block, scales=scales), (2, counts.n_genes, len(scales), 4), pair.codes, size, kept)
     mean, square, lost, mean_count = np.moveaxis(sums / pair.sizes[:, None, None, None], -1, 0)
     abundance = pair.sizes @ mean_count[..., 0] / pair.sizes.sum()
     seen = abundance > 0
@@ -81,16 +82,17 @@ def measure(
         "difference": np.where(seen, (mean[1] - mean[0])[:, 0] / np.log(2), np.nan),
         "false_difference": bias[:, 0],
         "false_difference_smaller": bias[:, 1],
+        "false_difference_common_depth": bias[:, 2],
     }
     settings = {
-        "target_sum": [target_sum, smaller],
+        "target_sum": [target_sum, smaller, common_depth],
         "largest": [column[np.abs(column).argmax()] for column in bias[seen].T],
         "n_shifted": (np.abs(bias) > NOTABLE).sum(axis=0),
         "n_false_t": [expected_discoveries(column) for column in z.T],
         "n_false_wilcoxon": wilcoxon_discoveries(abundance[seen], *(size[cells] for cells in pair.members())),
     }
     return genes, {
-        "targets": pd.DataFrame(settings, index=pd.Index(["current", "smaller"], dtype=object)),
+        "targets": pd.DataFrame(settings, index=pd.Index(["current", "smaller", "common_depth"], dtype=object)),
         "abundance": _by_abundance(abundance[seen], bias[seen, 0]),
         "size_ratio": float(typical_size[1] / typical_size[0]),
         "n_genes": int(seen.sum()),
@@ -101,7 +103,7 @@ def measure(
 def reading(summary: Mapping[str, Any], pair: Groups, n_groups: int) -> str:
     """Say how large the bias is, and what removes it."""
     reference, group = map(repr, pair.names)
-    now, smaller = summary["targets"].itertuples()
+    now, _, common = summary["targets"].itertuples()
     start = f"The size factors of {group} are {summary['size_ratio']:.2f} times those of {reference}"
     start += f", one pair of {n_groups:,} groups" if n_groups > 2 else ""
     start += f". After log1p at a target_sum of {now.target_sum:,.0f}, that alone moves"
@@ -110,11 +112,10 @@ def reading(summary: Mapping[str, Any], pair: Groups, n_groups: int) -> str:
     return (
         f"{start} mean log2 values by up to {now.largest:+z.2f}, and by over {NOTABLE} in {now.n_shifted:,} of "
         f"{summary['n_genes']:,} features. At {FALSE_DISCOVERY_RATE:.0%} FDR expect about {now.n_false_t:,} false "
-        f"calls from a t-test and {now.n_false_wilcoxon:,} from a Wilcoxon test. With replicate samples, test with "
-        "sw.tl.differential, which starts from counts. Otherwise downsample to equal size factors, which removes the "
-        f"bias and {summary['downsampling_loss']:.0%} of the counts. A target_sum of {smaller.target_sum:,g} leaves "
-        f"{smaller.n_shifted:,} moved and {smaller.n_false_t:,} called by the t-test, but shrinks true differences too "
-        "and does not change the Wilcoxon test."
+        f"calls from a t-test and {now.n_false_wilcoxon:,} from a Wilcoxon test. Use "
+        f"sw.pp.normalize(log=True) in place of log1p: it leaves {common.n_shifted:,} moved and {common.n_false_t:,} "
+        "called by the t-test. No transform helps the Wilcoxon test, so find markers with sw.tl.markers, and compare "
+        "replicate samples with sw.tl.differential."
     )
 
 
@@ -152,7 +153,10 @@ def _add_rows(
     scales: np.ndarray,
     total: np.ndarray,
 ) -> None:
-    """Add each logged value, its square, what thinning would take from it, and the count."""
+    """Add each logged value, its square, what thinning would take from it, and the count.
+
+    The last scale is the common depth. The others are those of log1p.
+    """
     known, logs = np.empty((TABULATED, 2)), np.empty(3 * MANY_COUNTS)
     for row in range(len(side)):
         sums, share = total[side[row]], kept[row]
@@ -165,15 +169,29 @@ def _add_rows(
                 slot = whole if whole == count else np.uint32(0)  # slot 0 serves all that are not remembered
                 if slot == 0 or known[slot, 0] < 0:
                     below = math.floor(count)
-                    lost = _loss(below, share, per_count, logs)
-                    if count > below:
-                        lost += (count - below) * (_loss(below + 1, share, per_count, logs) - lost)
-                    known[slot, 0], known[slot, 1] = math.log1p(count * per_count), lost
+                    if which == len(scales) - 1:
+                        known[slot, 0], known[slot, 1] = _common_log_and_loss(count, share, per_count)
+                    else:
+                        lost = _loss(below, share, per_count, logs)
+                        if count > below:
+                            lost += (count - below) * (_loss(below + 1, share, per_count, logs) - lost)
+                        known[slot, 0], known[slot, 1] = math.log1p(count * per_count), lost
                 value, gene = known[slot, 0], indices[k]
                 sums[gene, which, 0] += value
                 sums[gene, which, 1] += value * value
                 sums[gene, which, 2] += known[slot, 1]
                 sums[gene, which, 3] += count
+
+
+@kernel
+def _common_log_and_loss(count: float, share: float, kept: float) -> tuple[float, float]:
+    """Thinning twice is thinning once, so nothing is lost until the thinned cell is too far below the common depth."""
+    log = log_and_slope(count, thinning(math.log(kept)))[0]
+    if kept <= MAX_KEPT * share or share == 1:
+        return log, 0.0
+    within_reach = log_and_slope(count, thinning(math.log(MAX_KEPT * share)))[0]
+    seen = log_and_slope(count, thinning(math.log(share)))[1]
+    return log, log - within_reach - seen * math.log(kept / (MAX_KEPT * share))
 
 
 @kernel

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.colors import to_rgba_array
+from matplotlib.lines import Line2D
 
 from .._anndata.stored.record import texts
 from .._diagnostics.log1p import NOTABLE
 from .._labels import in_memory, read_groups
-from ._axes import GREY, baseline, caption, label, log_scale, note, shortened, span
+from ._axes import GREY, SMALL, baseline, caption, label, log_scale, note, shortened, span
 from ._canvas import PALETTE
 from ._groups import group_colors, mark_rows, rows_by, strips, with_group_rows
 from ._points import cloud
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 def draw_log1p_bias(
     adata: AnnData, summary: Any, cells: pd.DataFrame, genes: pd.DataFrame, ax: Sequence[Axes] | None
 ) -> list[Axes]:
-    """Draw the groups' size factors, and the genes' false differences at two scales."""
+    """Draw the groups' size factors, and the genes' false differences at two scales, beside those of `log=True`."""
     params, cells = summary["params"], cells[cells["depth"].notna()]
     groups = read_groups(cells, "group")
     means = in_memory(summary["log1p"]["groups"])["size_factor"].loc[groups.names].to_numpy()
@@ -42,10 +43,10 @@ def draw_log1p_bias(
     abundance, columns = genes["mean_count"].to_numpy(), ["false_difference", "false_difference_smaller"]
     ends = np.append(genes[columns].dropna().to_numpy(), (-1.5 * NOTABLE, 1.5 * NOTABLE))
     pair = " − ".join(shortened(params[side], 18) for side in ("group", "reference"))
-    targets = in_memory(summary["log1p"]["targets"]).itertuples()
+    targets = in_memory(summary["log1p"]["targets"]).iloc[:2].itertuples()
     for panel, name, target in zip(by_abundance, columns, targets, strict=True):
         y_label = f"False difference in mean (log2)\n{pair}"
-        label(panel, "Abundance (mean count)", y_label, f"target_sum {target.target_sum:,.0f}")
+        label(panel, "Abundance (mean count)", y_label, f"log1p, target_sum {target.target_sum:,.0f}")
         note(panel, f"{target.n_shifted:,} beyond ±{NOTABLE}")
         log_scale(panel, "x", span(abundance))
         panel.set_ylim(1.08 * ends.min(), 1.08 * ends.max())
@@ -53,6 +54,10 @@ def draw_log1p_bias(
         panel.axhspan(-NOTABLE, NOTABLE, color=GREY, alpha=0.12, linewidth=0, zorder=0.4)
         bias = genes[name].to_numpy()
         cloud(panel, abundance, bias, to_rgba_array([GREY, PALETTE[3]]), codes=(np.abs(bias) > NOTABLE).astype(int))
+        if (left := genes.get("false_difference_common_depth")) is not None:
+            cloud(panel, abundance, left.to_numpy(), to_rgba_array([PALETTE[0]]), codes=np.zeros(len(left), int))
+            key = Line2D([], [], color=PALETTE[0], marker="o", markersize=4, linestyle="", label="log=True")
+            panel.legend(handles=[key], frameon=False, fontsize=SMALL, handletextpad=0, loc="lower right")
     if ax is None:
         caption(by_group, summary["reading"])
     return axes

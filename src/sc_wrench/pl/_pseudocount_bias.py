@@ -44,8 +44,9 @@ def pseudocount_bias(
         An AnnData after :func:`sc_wrench.tl.pseudocount_bias`.
     kind
         `"log1p"`: the groups' size factors, and each gene's false difference against its abundance, at the current
-        `target_sum` and at a smaller one. `"factors"`: composition factors against depth and zeros; those on a narrow
-        curve measure no composition. By default the first if the tool was given a `groupby`.
+        `target_sum` and at a smaller one, beside what `normalize(log=True)` leaves. `"factors"`: composition factors
+        against depth and zeros; those on a narrow curve measure no composition. By default the first if the tool was
+        given a `groupby`.
     key
         The `key_added` of that call.
     ax

@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from .._anndata.matrices.source import recorded_counts
+from .._anndata.stored import record
 from .._anndata.stored.diagnosed_factors import judged_factors
 from .._anndata.stored.results import Result, spread_over_genes
 from .._anndata.stored.target import check_target
+from .._common_depth import choose_common_depth
 from .._diagnostics import log1p
 from .._diagnostics.cells import positive_depth
 from .._diagnostics.pairs import named_positions, pair_of
@@ -48,8 +50,9 @@ def pseudocount_bias(
     """Show what a pseudocount does to these counts: that of `log1p`, and those of CLR and DESeq.
 
     After any normalization, `log1p` gives shallow cells lower means than deep ones. With `groupby`, this measures the
-    false difference between two groups for every gene. CLR and DESeq factors with a pseudocount follow depth and zeros,
-    not composition; that is always measured. Draw the result with :func:`sc_wrench.pl.pseudocount_bias`.
+    false difference between two groups for every gene, and what `normalize(log=True)` leaves of it. CLR and DESeq
+    factors with a pseudocount follow depth and zeros, not composition; that is always measured. Draw the result with
+    :func:`sc_wrench.pl.pseudocount_bias`.
 
     Parameters
     ----------
@@ -115,7 +118,9 @@ def pseudocount_bias(
     chosen, pair = pair_of(groups, *log1p.most_unequal(by_group, *named_positions(groups, group, reference)))
     rows = filled[chosen]
     target_sum = target_sum or judged.target_sum
-    genes, bias = log1p.measure(counts.take(rows), judged.size[rows], pair, target_sum, judged.typical_depth)
+    size, typical = judged.size, judged.typical_depth
+    common = record.under(adata, key).get("common_depth") or choose_common_depth(depth[filled], size[filled] * typical)
+    genes, bias = log1p.measure(counts.take(rows), size[rows], pair, target_sum, typical, common)
     labels = pd.Categorical.from_codes(judged.groups.codes, judged.groups.names)
     params |= {"groupby": judged.groupby, "reference": pair.names[0], "group": pair.names[1]}
     summary = {
