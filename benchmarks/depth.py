@@ -1,8 +1,8 @@
 """Whether depth shows in logged values and in markers, when half of the samples of a real study lose reads.
 
-    python benchmarks/depth.py values --data FOLDER     # false genes, and neighbours split by depth
-    python benchmarks/depth.py markers --data FOLDER    # false markers, and fold changes between real types
-    python benchmarks/depth.py figure --data FOLDER     # docs/_static/depth.png
+python benchmarks/depth.py values --data FOLDER     # false genes, and neighbours split by depth
+python benchmarks/depth.py markers --data FOLDER    # false markers, and fold changes between real types
+python benchmarks/depth.py figure --data FOLDER     # docs/_static/depth.png
 """
 
 import argparse

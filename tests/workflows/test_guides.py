@@ -83,8 +83,8 @@ def test_large_data():
     adata = study()
     adata.write_zarr("atlas.zarr")
     follow("docs/large-data.md")
-    sw.pp.normalize(adata, "cell_type")
-    np.testing.assert_allclose(dense(ad.read_zarr("normalized.zarr").X), np.log1p(dense(adata.X)), rtol=1e-5)
+    sw.pp.normalize(adata, "cell_type", log=True)
+    np.testing.assert_allclose(dense(ad.read_zarr("normalized.zarr").X), dense(adata.X), rtol=1e-5)
 
 
 def test_diagnostics():
