@@ -44,8 +44,8 @@ def simulate(n_cells):
     return sw.datasets.simulate(n_cells, 20_000, groups=20, changed=0.1, depth=1420, rng=1)
 
 
-def build(path, n_cells):
-    unit = simulate(SIMULATED_CELLS)
+def build(path, n_cells, unit):
+    """Write the cells of `unit` over and over."""
     store = open_store(path, "a")
     if "X" not in store:
         ad.io.write_elem(store, "/", ad.AnnData(obs=unit.obs[[]], var=unit.var[[]]))
@@ -55,11 +55,11 @@ def build(path, n_cells):
     while matrix.shape[0] < n_cells:
         matrix.append(unit.X)
     cells = np.arange(matrix.shape[0])
-    labels = unit.obs["group"].array[cells % SIMULATED_CELLS]
+    labels = unit.obs["group"].array[cells % unit.n_obs]
     ad.io.write_elem(store, "obs", pd.DataFrame({"group": labels}, index=cells.astype(str).astype(object)))
     if path.suffix == ".zarr":
         zarr.consolidate_metadata(path)
-    print(f"{len(cells):,} cells, {unit.X.nnz / SIMULATED_CELLS:,.0f} nonzeros a cell")
+    print(f"{len(cells):,} cells, {unit.X.nnz / unit.n_obs:,.0f} nonzeros a cell")
 
 
 def open_backed(path):
@@ -133,7 +133,7 @@ if __name__ == "__main__":
     parser.add_argument("--labels", choices=["yes", "no"], nargs="+", default=["yes", "no"])
     arguments = parser.parse_args()
     if arguments.action == "build":
-        build(arguments.store, arguments.cells)
+        build(arguments.store, arguments.cells, simulate(SIMULATED_CELLS))
     else:
         warm_up()
         for how, workers in product(arguments.open, arguments.workers):
