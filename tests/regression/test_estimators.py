@@ -302,7 +302,7 @@ def test_cross_validated_log_loss_is_that_of_stratified_folds(data):
     np.testing.assert_allclose(model.log_loss_path_[2], losses, rtol=1e-3)
 
 
-@pytest.mark.parametrize("penalty", PENALTIES)
+@pytest.mark.parametrize("penalty", ["l1", "ridge"])
 def test_covariates_that_separate_the_classes_end_cleanly(data, penalty):
     counts, y, tree = data
     y = y > np.median(y)

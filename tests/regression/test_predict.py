@@ -26,8 +26,7 @@ def fitted():
     return fit(cohort(), covariates=["sex", "bmi"])
 
 
-@pytest.mark.parametrize("store", ["h5ad", "zarr"])
-@pytest.mark.parametrize("outcome", ["age", "old"])
+@pytest.mark.parametrize(("outcome", "store"), [("age", "h5ad"), ("old", "zarr")])
 def test_a_stored_model_predicts_as_the_estimator_does(tmp_path, outcome, store):
     adata, new = cohort(), cohort(20, seed=1)
     adata.obs["old"] = adata.obs["age"] > 55

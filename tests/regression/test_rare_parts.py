@@ -52,6 +52,7 @@ def test_deeper_samples_get_the_same_predictions():
         sw.tl.predict(ad.AnnData(survey(depth=500)), adata)
 
 
+@pytest.mark.filterwarnings("ignore:Out of fold")
 def test_the_result_says_when_rare_parts_are_missed():
     counts, is_case = survey(), np.arange(90) % 2 == 1
     counts[is_case, -10:] += 2

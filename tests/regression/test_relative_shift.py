@@ -1,3 +1,5 @@
+import warnings
+
 import anndata as ad
 import matplotlib.pyplot as plt
 import numpy as np
@@ -139,6 +141,19 @@ def test_real_nodes_recur_in_resamples_and_noise_is_called_noise():
     assert not adata.uns[KEY]["beats_baseline"]
     for kind in ("tree", "cv", "prediction"):
         assert any("No clear gain" in text for text in texts_of(sw.pl.relative_shift(adata, kind, show=False)))
+
+
+@pytest.mark.parametrize("dtype", [str, int])
+def test_repeated_donors_are_noticed(dtype):
+    rng, donor = np.random.default_rng(0), np.arange(48) // 3
+    obs = {"x": donor.astype(dtype), "y": rng.normal(size=16)[donor]}
+    adata = ad.AnnData(rng.poisson(1000 * rng.dirichlet(np.ones(8), 16)[donor]), obs)
+    with pytest.warns(UserWarning, match="groups='x'"):
+        predictions(adata, "y")
+    adata.X = rng.poisson(1000 * rng.dirichlet(np.ones(8), 48))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Samples with the same")
+        predictions(adata, "y")
 
 
 def test_halves_differ_and_keep_groups_whole_and_classes_even():

@@ -11,9 +11,10 @@ import pandas as pd
 from scipy import sparse
 
 from .. import _kinds
-from .._labels import column, column_names, read_groups
+from .._labels import column, column_names, in_memory, read_groups
 from .._report import counted, some, warn
 from ..regression._newick import is_newick_text
+from ..regression._repeats import leaking_column
 from ..regression._samples import Outcome, Samples, check_size, read_samples
 from ..regression._tree import Tree
 from .columns.outcome import read_target
@@ -87,6 +88,21 @@ def read_study(
     if left_out:
         warn(f"Leaving out {left_out}.")
     return Study(rows, _samples(parts, rows, encoded), target, encoded.columns.astype(object), codes)
+
+
+def warn_of_repeats(adata: AnnData, study: Study, modelled: list[str]) -> None:
+    """Name a column of `obs` that should have been the `groups`."""
+    obs, units = in_memory(adata.obs).iloc[study.rows], {}
+    for name in obs.columns[~obs.columns.duplicated(keep=False) & ~obs.columns.isin(modelled)]:
+        values = _kinds.typed(column(obs, name))
+        if _kinds.kind(values) == "labels" or _kinds.are_numbered_labels(values):
+            codes = pd.factorize(values)[0]
+            units[name] = np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)  # unlabelled ones stand alone
+    if (leak := leaking_column(units, study.samples.proportions, study.outcome.values)) is not None:
+        warn(
+            f"Samples with the same `obs[{leak!r}]` are alike in their parts and in their outcome, so they predict "
+            f"each other across folds, and the scores are too good. Pass `groups={leak!r}`."
+        )
 
 
 def read_new_samples(

@@ -77,7 +77,7 @@ def cut(grid: pd.DataFrame, layout: Layout, sheet: pd.DataFrame | None, *, skip_
         features, others = as_ids(line(own)), others[others != own]
     unlisted = _with_counts(cells.iloc[others].T if in_rows else cells.iloc[:, others], labels[others])
     if unlisted.any() and is_sample.any() and not _has_fractions(line(int(is_sample.argmax()))):
-        unlisted &= [not _has_fractions(line(k)) for k in others]  # scores, beside whole counts
+        unlisted &= [not _has_fractions(line(k)) for k in others.tolist()]  # scores, beside whole counts
     if sheet is None:
         is_sample[others[unlisted]] = True
     else:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._anndata.matrices.source import check_anndata
-from .._anndata.regression_inputs import read_hierarchy, read_study
+from .._anndata.regression_inputs import read_hierarchy, read_study, warn_of_repeats
 from .._anndata.stored import regression_fit
 from .._labels import column_names
 from .._report import counted, info, warn
@@ -78,7 +78,8 @@ def relative_shift(
     covariates
         Columns of `.obs`, numeric or categorical, to adjust for without a penalty.
     groups
-        The column of `.obs` that names the donor or site of each sample. Its samples always share a fold.
+        The column of `.obs` that names the donor or site of each sample. Its samples always share a fold. Without it,
+        a warning names any column that shows samples to be repeated.
     n_folds
         The number of folds, both for tuning and for testing. Two classes are spread evenly over them.
     n_resamples
@@ -135,6 +136,8 @@ def relative_shift(
     hierarchy, ranks = read_hierarchy(adata, tree)
     chosen = choose_penalty(penalty, None if ranks == [] else hierarchy)
     study = read_study(adata, outcome, adjusted_for, groups, layer, positive)
+    if groups is None:
+        warn_of_repeats(adata, study, [outcome, *adjusted_for])
     tested = fit_and_test(
         Task(study.samples, study.outcome, chosen),
         study.groups,

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..._labels import in_memory, numbers
+from ... import _kinds
+from ..._labels import column, numbers
 from ..._report import some, warn
 from ...regression._ranks import read_ranks
 from . import new_data, regression_fit
@@ -73,5 +74,9 @@ def _check_parts(result: regression_fit.Fitted, shares: np.ndarray, reads: np.nd
 def _shared_ranks(fitted: AnnData, adata: AnnData, key: str) -> list[pd.DataFrame]:
     """Read the columns of text that both have in `.var`, with lineages split."""
     names = [name for name in fitted.var.columns if name in adata.var.columns and name != f"{key}_group"]
-    tables = [in_memory(each.var[names]).select_dtypes(exclude=["number", "bool"]) for each in (fitted, adata)]
-    return [pd.DataFrame(dict(read_ranks(table)), index=table.index) for table in tables]
+    tables = []
+    for each in (fitted, adata):
+        columns = {name: _kinds.typed(column(each.var, name, "var")) for name in names}
+        labels = {name: values.array for name, values in columns.items() if _kinds.kind(values) == "labels"}
+        tables.append(pd.DataFrame(dict(read_ranks(pd.DataFrame(labels))), index=each.var_names))
+    return tables
