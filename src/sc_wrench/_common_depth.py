@@ -31,9 +31,16 @@ def depth_for_groups(depth: np.ndarray, effective_depth: np.ndarray, groups: Gro
 def _are_cells(depth: np.ndarray) -> np.ndarray:
     """Pass over empty droplets. They may be most of the rows, so they are judged by the row of the median read.
 
-    A droplet has up to a fiftieth of its depth, within the usual range. No row with over a twentieth is one.
+    A droplet has up to a fiftieth of its depth, within the usual range, and never over a twentieth. The tail of many
+    droplets reaches further, and is followed for as long as it falls steeply.
     """
     ordered = np.sort(depth)
     reads = np.cumsum(ordered)
     typical = ordered[np.searchsorted(reads, reads[-1] / 2)]
-    return depth > min(np.clip(typical / 50, *DROPLET_READS), typical / 20)
+    bound = min(np.clip(typical / 50, *DROPLET_READS), typical / 20)
+    while bound < typical / 8:
+        below, above = np.diff(np.searchsorted(ordered, [bound / 2, bound, 2 * bound], side="right"))
+        if below <= 2 * above:
+            break
+        bound *= 2
+    return depth > bound

@@ -141,6 +141,13 @@ def test_other_forms_give_the_same(adata, form, tmp_path):
     assert len(adata.uns[KEY]["names"].dtype.names) == {"some groups": 1, "no label": 2}.get(form, 3)
 
 
+def test_selecting_genes_changes_no_statistic_of_those_left(adata):
+    sw.pp.normalize(adata, log=True)
+    expected = markers(adata, common_depth=500).drop(columns="pvals_adj")
+    found = markers(adata[:, ::5].copy(), common_depth=500).drop(columns="pvals_adj")
+    np.testing.assert_allclose(found, expected[::5], rtol=1e-5)
+
+
 def test_fractions_next_to_whole_counts_change_little(adata):
     expected = markers(adata, size_factors="true_size_factor")
     adata.X = adata.X.astype(float) * (1 - 1e-7)

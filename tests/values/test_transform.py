@@ -103,8 +103,10 @@ def test_the_common_depth_passes_over_droplets_but_not_over_shallow_cells(adata)
         joined = ad.AnnData(sp.vstack(matrices, format="csr"))
         return sw.pp.normalize(joined, log=True, method="total", copy=True).uns["wrench"]["common_depth"]
 
-    droplets = thinned(sp.vstack([adata.X] * 10), 20 / np.tile(adata.X.sum(axis=1).A1, 10))
-    assert common_depth(adata.X, droplets) == pytest.approx(common_depth(adata.X))
+    reads = 5 + np.random.default_rng(0).lognormal(3, 0.7, 10 * adata.n_obs)
+    droplets = thinned(sp.vstack([adata.X] * 10), reads / np.tile(adata.X.sum(axis=1).A1, 10))
+    assert (reads > 100).sum() > 0.1 * adata.n_obs
+    assert common_depth(adata.X, droplets) == pytest.approx(common_depth(adata.X), rel=0.05)
     shallow = thinned(adata.X[:11], np.full(11, 0.15))
     assert common_depth(adata.X, shallow) < np.median(shallow.sum(axis=1).A1)
     assert common_depth(adata.X * 1000, adata.X) < np.median(adata.X.sum(axis=1).A1)
@@ -183,6 +185,15 @@ def test_counts_from_raw_outlive_it(adata, taken, out_layer):
     assert set(adata.layers) - {None, out_layer} == {"counts", name}
     np.testing.assert_array_equal(dense(adata.layers[name]), counts)
     assert adata.uns["wrench"]["counts"] == f"layers/{name}"
+
+
+def test_scaled_values_are_replaced_though_composition_moved_every_gene(real_data):
+    adata = real_data("phage_saureus_kongari2024")
+    sw.pp.normalize(adata, log=True)
+    expected = dense(adata.X)
+    adata.X = sc.pp.scale(expected.copy())
+    sw.pp.normalize(adata, log=True, layer="counts")
+    np.testing.assert_array_equal(dense(adata.X), expected)
 
 
 @pytest.mark.parametrize("values", ["noise", "other cells", "sparse noise"])

@@ -77,7 +77,8 @@ def markers(
     allow_fractional, rng, n_jobs, copy
         As in :func:`~sc_wrench.pp.size_factors`.
     key
-        The `key_added` of the stored size factors.
+        The `key_added` of the stored size factors. Antibodies and other modalities have keys of their own, such as
+        `"wrench_antibody_capture"`, and are ranked only when that is given.
     key_added
         The key of the result in `uns`, to pass to scanpy's functions as `key`.
 
@@ -166,6 +167,7 @@ def _with_factors(
     if scale.size is not None:
         depth = counts.read_depth()
         scale.check()
+        depth = depth if scale.stored is None else scale.stored.depth  # genes may be gone since
         if (lacking := (depth > 0) & ~(scale.size > 0)).any():
             raise ValueError(
                 f"`obs[{scale.column!r}]` is zero or missing for {listed(adata.obs_names[lacking])}. Remove them."

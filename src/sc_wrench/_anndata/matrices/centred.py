@@ -24,8 +24,9 @@ def are_unrelated(matrix: Any, counts: Any) -> bool:
     genes = np.argsort(-np.bincount(reads.indices, minlength=reads.shape[1]), kind="stable")[:MAX_GENES]
     depth = np.maximum(reads.sum(axis=1), 1)
     own, table = np.nan_to_num(values[:, genes].toarray()), reads[:, genes].toarray()
-    # Counts may have been scaled without being normalized.
-    candidates = np.log1p(table * (np.median(depth) / depth)[:, None]), np.log1p(table)
+    plain = np.log1p(table)
+    by_typical_gene = plain - np.median(plain - plain.mean(axis=0), axis=1, keepdims=True)
+    candidates = np.log1p(table * (np.median(depth) / depth)[:, None]), by_typical_gene, plain
     return all(_mean_correlation(own, logs) < MIN_CORRELATION for logs in candidates)
 
 
