@@ -1,23 +1,35 @@
-"""What the check of every row adds to `normalize`, in each state that the matrices can be in.
+"""What all checks together add to `normalize`, in each state that the matrices can be in.
 
 python benchmarks/checks.py [--cells 30000]
 """
 
 import argparse
 import time
-from contextlib import nullcontext
+from contextlib import ExitStack
 from unittest import mock
 
 import anndata as ad
+import numpy as np
 import scanpy as sc
 from common import large_input
 
 import sc_wrench as sw
-from sc_wrench._anndata.matrices.destination import Destination
+
+NO_CHECKS = {
+    "matrices.destination.Destination.check": lambda *_, **__: None,
+    "matrices.lookalikes.refuse_lookalikes": lambda *_: None,
+    "matrices.safety.check_key_is_free": lambda *_: None,
+    "matrices.source.genes_used": lambda adata, _: np.ones(adata.n_vars, bool),
+    "stored.atlas._Checked": lambda _, applied, __: applied,
+    "stored.atlas.Atlas._own_depths": lambda *_: None,
+}
 
 
 def states(counts):
     yield "First call", counts, {}
+    query = counts.copy()
+    query.obs_names = "new_" + query.obs_names
+    yield "New cells, with `fitted_on`", query, {"fitted_on": sw.pp.size_factors(counts, copy=True)}
     counts = counts.copy()
     counts.layers["counts"] = counts.X.copy()
     yield "Counts already copied to the layer", counts, {}
@@ -32,7 +44,9 @@ def states(counts):
 def seconds(adata, arguments, checked):
     layers = {name: layer for name, layer in adata.layers.items() if name is not None}
     fresh = ad.AnnData(adata.X, adata.obs.copy(), adata.var.copy(), dict(adata.uns), layers=layers)
-    with nullcontext() if checked else mock.patch.object(Destination, "check"):
+    with ExitStack() as patches:
+        for name, stand_in in {} if checked else NO_CHECKS.items():
+            patches.enter_context(mock.patch(f"sc_wrench._anndata.{name}", stand_in))
         started = time.perf_counter()
         sw.pp.normalize(fresh, **arguments)
         return time.perf_counter() - started

@@ -36,3 +36,21 @@ for name, label in LABELS.items():
         print(
             f"{name:20} {case:21} {(error.abs() < 0.03).mean():4.0%} within 0.03 log2; worst label's mean {worst:.3f}"
         )
+
+CONDITIONS = {
+    "kang2018_harmony": ("group", "stim"),
+    "kang2018_muscat": ("group", "stim"),
+    "gierlinski2015_yeast": ("strain", "Snf2"),
+    "fission_timecourse": ("minute", 30),
+    "phage_pseudomonas_brandao2021": ("minutes", 15),
+}
+for name, (label, new) in CONDITIONS.items():
+    adata = ad.read_h5ad(Path(os.environ["SC_WRENCH_DATA"]) / f"{name}.h5ad")
+    adata = adata if isinstance(new, str) else adata[adata.obs[label].isin([0, new])]
+    is_new = (adata.obs[label] == new).to_numpy()
+    together = np.log2(sw.pp.size_factors(adata, label, copy=True).obs["wrench_composition_factor"])
+    query = sw.pp.size_factors(adata[is_new], fitted_on=sw.pp.size_factors(adata[~is_new], copy=True), copy=True)
+    print(
+        f"{name:20} {new} on an atlas without it: {np.log2(query.obs['wrench_composition_factor']).mean():.2f} log2; "
+        f"fitted together: {together[is_new].mean() - together[~is_new].mean():.2f}"
+    )

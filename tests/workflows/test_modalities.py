@@ -60,6 +60,12 @@ def test_stored_factors_wait_for_each_and_survive_a_file(parts, tmp_path):
         )
 
 
+def test_names_tell_where_var_is_lost(parts):
+    both = joined(parts)
+    both.var = both.var[[]]
+    assert_as_alone(sw.pp.normalize(both, copy=True), parts)
+
+
 def test_normalizing_again_after_scaling(parts):
     both = sw.pp.normalize(joined(parts), copy=True)
     sc.pp.log1p(both)

@@ -32,7 +32,7 @@ def gene_totals(counts: Counts, groups: Groups) -> np.ndarray:
 
 
 class Pooling(Counts):
-    """The same counts, whose `map` also leaves behind the `totals` of some groups. That saves a pass."""
+    """The same counts, whose `map` also leaves the `totals` of some groups (-1 for none), to save a pass."""
 
     totals: np.ndarray
 
@@ -49,7 +49,7 @@ class Pooling(Counts):
 
 
 def _pool_and_call(function: Callable[..., Any], block: Block, total: np.ndarray, codes: np.ndarray, *rest: Any) -> Any:
-    add_rows(block, total, codes, np.ones(len(codes)))
+    add_rows(block, total, np.maximum(codes, 0), (codes >= 0).astype(np.float64))
     return function(block, *rest)
 
 
@@ -64,5 +64,7 @@ def _add_rows(
 ) -> None:
     for row in range(len(codes)):
         sums, factor = total[codes[row]], scale[row]
+        if factor == 0:
+            continue
         for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             sums[indices[k]] += factor * data[k]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from .._counts import Block, frozen
 from .._shift import find_shift
@@ -33,11 +34,11 @@ def unexplained_shift(halves: np.ndarray, model: StoredModel, genes: np.ndarray)
     """
     if not halves.any(axis=1).all():
         return Unexplained(0.0, False)
-    pairs = [_found_and_expected(pool, model, genes) for pool in (halves.sum(axis=0), *halves)]
-    if len(pairs[0][0]) < MIN_GENES:
+    found, expected = _found_and_expected(np.vstack([halves.sum(axis=0), halves]), model, genes)
+    if found.shape[1] < MIN_GENES:
         return Unexplained(0.0, False)
-    whole, first, second = (np.log((found + 0.5) / (expected + 0.5)) for found, expected in pairs)
-    counting = 1 / (pairs[0][1] + 0.5)
+    whole, first, second = np.log((found + 0.5) / (expected + 0.5))
+    counting = 1 / (expected[0] + 0.5)
     scatter = max(np.average((first - second) ** 2 / 4 - counting, weights=1 / (counting + 0.02)), 0)
     shift = find_shift(2 * whole - (first + second) / 2, np.sqrt(2 * counting + scatter))
     error = np.linalg.norm([shift.standard_error, 2 * scatter, MIN_ERROR])
@@ -45,17 +46,13 @@ def unexplained_shift(halves: np.ndarray, model: StoredModel, genes: np.ndarray)
     return Unexplained(share * shift.value, (1 - share) * abs(shift.value) > MAX_UNMENTIONED + 2 * scatter)
 
 
-def _found_and_expected(pool: np.ndarray, model: StoredModel, genes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Place a pool on the model's axes, like one deep cell, and return both counts for the genes of those axes."""
-    placing, present = model.over(genes), np.flatnonzero(pool)
-    row = (
-        np.array([0, len(present)]),
-        present.astype(np.uint32),
-        pool[present].astype(np.float32),
-        pool.sum(keepdims=True),
-    )
-    sums = weighted_sums(Block(*frozen(*row)), placing.weights, placing.caps)[0] * pool.sum()
-    steady, scores = sums[0], sums[1 : 1 + len(model.origin)] / (sums[0] or 1) - model.origin
-    _, ours, theirs = np.intersect1d(genes, model.axis_genes, return_indices=True)
-    ratios = np.maximum(1 + model.loadings[theirs] @ scores, MIN_EXPECTED_RATIO)
-    return pool[ours], max(steady, 0) * model.shares[genes[ours]] * ratios
+def _found_and_expected(pools: np.ndarray, model: StoredModel, genes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Place pools on the model's axes, like deep cells, and return both counts for the genes of those axes."""
+    placing, rows, depth = model.over(genes), sp.csr_array(pools.astype(np.float32)), pools.sum(axis=1)
+    block = Block(*frozen(rows.indptr.astype(np.int64), rows.indices.astype(np.uint32), rows.data, depth))
+    sums = weighted_sums(block, placing.weights, placing.caps) * depth[:, None]
+    steady = np.maximum(sums[:, :1], 1e-9)
+    scores = sums[:, 1 : 1 + len(model.origin)] / steady - model.origin
+    _, ours, theirs = np.intersect1d(genes, model.axis_genes, assume_unique=True, return_indices=True)
+    ratios = np.maximum(1 + scores @ model.loadings[theirs].T, MIN_EXPECTED_RATIO)
+    return pools[:, ours], steady * model.shares[genes[ours]] * ratios

@@ -59,7 +59,9 @@ def normalize(
     sparse stays sparse. On Dask input the result is lazy.
 
     If :func:`~sc_wrench.pp.size_factors` has stored factors for these counts, and no argument here says how to
-    estimate, those are applied. Pass `method="robust"` to estimate afresh.
+    estimate, those are applied. If the counts have changed, they are estimated again in the same way. Pass
+    `method="robust"` to estimate afresh. Antibodies and other modalities are normalized by factors of their own, in an
+    AnnData or a MuData.
 
     Parameters
     ----------
@@ -86,7 +88,8 @@ def normalize(
         :func:`scanpy.pp.normalize_total`, since it needs every cell to sum to 10,000: see :doc:`/single-cells`.
     common_depth
         With `log`, the number of counts that every cell is brought to. By default a little under that of the
-        shallowest cells, empty droplets aside. Cells with less than half of it come out too low.
+        shallowest cells, empty droplets aside. Cells with less than half of it come out too low. Other
+        modalities of the same AnnData choose their own.
     out_layer
         Write the result to this layer, and leave the counts where they are.
 

@@ -41,7 +41,8 @@ def size_factors(
     Parameters
     ----------
     adata
-        Cells or samples × genes or taxa: dense, CSR or CSC; in memory, backed or on Dask.
+        Cells or samples × genes or taxa: dense, CSR or CSC; in memory, backed or on Dask. Of a MuData, each
+        modality gets its own factors.
     groupby
         One or several columns of `obs` with labels such as cell types or conditions. Without it the default method
         finds groups itself. Only the default method admits missing labels.
@@ -54,7 +55,8 @@ def size_factors(
         `"poscounts"`, `"css"`, `"clr"` and `"pooling"`. See :doc:`/choosing`.
     fitted_on
         An AnnData on which the default method was run. Its model is applied, so that these cells get the factors they
-        would have had there. It needs no counts, and may be backed or lazy. See :doc:`/single-cells`.
+        would have had there, and a new condition the shift that the model cannot explain. It needs no counts, and may
+        be backed or lazy. See :doc:`/single-cells`.
     layer
         The layer that holds raw counts, if `X` does not.
     use_raw
@@ -62,7 +64,9 @@ def size_factors(
         that `X` no longer has.
     mask_var
         The genes that set the scale: a boolean array, or the name of such a column of `var`. By default all but ERCC
-        spike-ins and the antibodies, guides or peaks that `var["feature_types"]` or `var["feature_type"]` marks.
+        spike-ins, the control probes of imaging, and the antibodies, guides or peaks that `var["feature_types"]` or
+        their names mark. A modality with none of these features gets factors of its own, under a key such as
+        `"wrench_antibody_capture"`.
     allow_fractional
         Admit counts that are not integers, as from alevin, kallisto or ambient correction.
     key_added

@@ -10,14 +10,21 @@ from anndata import AnnData
 
 from ..._labels import column
 
-ERCC_ID = r"ercc[-_. ]\d{5}(?:\D|$)"
+# The patterns are for names in lower case, each between two line breaks. A literal start makes a search fast.
+ERCC_ID = r"ercc[-_. ]\d{5}(?!\d)"
 # As MERSCOPE, Xenium, CosMx and GeoMx name the probes and codewords that match no transcript.
 CONTROL_PROBE = (
-    r"^(?:(?:blank|neg(?:ative)?[-_. ]?control[-_. ]?(?:probe|codeword)|(?:unassigned|deprecated)[-_. ]?codeword"
+    r"\n(?:(?:blank|neg(?:ative)?[-_. ]?control[-_. ]?(?:probe|codeword)|(?:unassigned|deprecated)[-_. ]?codeword"
     r"|intergenic[-_. ]region|negprb|negative|systemcontrol|falsecode)[-_. ]?\d|negprobe|antisense[-_])"
 )
 # The reads that HTSeq and STAR could not assign, which they list like genes.
-UNASSIGNED = r"^__(?:no_feature|ambiguous|too_low|not_aligned|alignment_not)|^N_(?:unmapped|multimap|nofeat|ambig)"
+UNASSIGNED = r"\n(?:__(?:no_feature|ambiguous|too_low|not_aligned|alignment_not)|n_(?:unmapped|multimap|nofeat|ambig))"
+# What names tell where `var` does not, as after `anndata.concat`. The keys are Cell Ranger's types.
+MODALITY_NAMES = {
+    "Antibody Capture": ("totalseq", r"\n(?:adt|prot)(?:_|-[a-z])", r"adt(?<=[-_]adt)\n", r"prot(?<=[-_]prot)\n"),
+    "Multiplexing Capture": (r"\n(?:hto[-_]?\d|hashtag|cmo\d{3})",),
+    "Peaks": (r"\nchr\w+[-:]\d+-\d",),
+}
 # Names of columns and kinds of feature are compared by their letters alone.
 KIND_COLUMNS = "featuretypes", "featuretype", "modality"
 GENE_KINDS = {"geneexpression", "gex", "rna"}
@@ -53,7 +60,10 @@ class Kinds:
 
 def read_kinds(adata: AnnData) -> Kinds:
     """Sort the features by their names, and by the columns of `var` that give their type."""
-    controls, others = _named(adata, f"{ERCC_ID}|{CONTROL_PROBE}|{UNASSIGNED}"), {}
+    lines = _as_lines(adata)
+    controls = _matching(lines, ERCC_ID, CONTROL_PROBE, UNASSIGNED)
+    by_name = {} if has_feature_kinds(adata) else MODALITY_NAMES
+    others = {label: _matching(lines, *patterns) for label, patterns in by_name.items()}
     for name in _kind_columns(adata):
         labels = column(adata.var, name, "var")
         kinds = {label: _letters(label) for label in labels.dropna().unique()}
@@ -76,7 +86,7 @@ def read_kinds(adata: AnnData) -> Kinds:
 
 def ercc_mask(adata: AnnData) -> np.ndarray:
     """Find ERCC spike-ins by their five-digit ids. The genes ERCC1 and ercc-1 are not among them."""
-    return _named(adata, ERCC_ID)
+    return _matching(_as_lines(adata), ERCC_ID)
 
 
 def has_feature_kinds(adata: AnnData) -> bool:
@@ -88,8 +98,22 @@ def _kind_columns(adata: AnnData) -> list[str]:
     return [name for name in adata.var.columns if _letters(name) in KIND_COLUMNS]
 
 
-def _named(adata: AnnData, pattern: str) -> np.ndarray:
-    return np.asarray(adata.var_names.astype(str).str.contains(pattern, case=False), dtype=bool)
+def _as_lines(adata: AnnData) -> str:
+    """Join the names, which are searched several times as fast in one text."""
+    names = adata.var_names.astype(str).fillna("").tolist()
+    lines = "\n".join(["", *names, ""])
+    if lines.count("\n") > len(names) + 1:
+        lines = "\n".join(["", *(name.replace("\n", " ") for name in names), ""])
+    return lines.lower()
+
+
+def _matching(lines: str, *patterns: str) -> np.ndarray:
+    found = np.zeros(lines.count("\n") - 1, bool)
+    line, searched = -1, 0
+    for start in sorted(match.start() + 1 for pattern in patterns for match in re.finditer(pattern, lines)):
+        line, searched = line + lines.count("\n", searched, start), start
+        found[line] = True
+    return found
 
 
 def _letters(name: object) -> str:

@@ -21,7 +21,7 @@ from ..plan import Plan
 from . import factors, new_data, record
 
 NAME = "`fitted_on`"
-MAX_POOLS = 64
+MAX_POOLS, MAX_POOLED_CELLS = 64, 2048
 FIRST_FORMAT_WITH_SHIFT = 3  # earlier atlases go on giving the factors that they gave
 REFIT = "It must be refitted: call `sw.pp.size_factors` on its counts, with the default method."
 
@@ -142,8 +142,7 @@ class _Checked:
     def __call__(self, counts: Counts, groups: Groups | None, rng: np.random.Generator) -> Estimate:
         """Make one pass, and another if some genes turn out not to have been measured."""
         pools, named = self._pools(groups, counts.n_cells), np.isfinite(self.own_depths)
-        halves = pd.Series(pools.codes).groupby(pools.codes).cumcount().to_numpy() % 2
-        pooling = Pooling(counts, (named * len(pools) + pools.codes) * 2 + halves, 4 * len(pools))
+        pooling = Pooling(counts, _sampled_halves(named * len(pools) + pools.codes), 4 * len(pools))
         applied, estimate = self.applied, self.applied(pooling, groups, rng)
         totals = pooling.totals.reshape(2, len(pools), 2, -1)
         # A name can recur by chance, but not with its depth.
@@ -190,3 +189,10 @@ class _Checked:
         if shifts.any():
             info(f"    the atlas does not explain a log2 shift of {', '.join(f'{x:.2f}' for x in shifts / np.log(2))}")
         return shifts
+
+
+def _sampled_halves(codes: np.ndarray) -> np.ndarray:
+    """Deal evenly spaced cells of each pool into its two halves, and mark the others with -1."""
+    steps = (np.bincount(codes) // MAX_POOLED_CELLS + 1)[codes]
+    turns, skipped = np.divmod(pd.Series(codes).groupby(codes).cumcount().to_numpy(), steps)
+    return np.where(skipped, -1, 2 * codes + turns % 2)
