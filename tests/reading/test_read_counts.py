@@ -97,7 +97,13 @@ def test_data_frames(table):
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.integers(1, 8), st.integers(1, 12), st.booleans(), st.floats(0.1, 30), st.sampled_from("\t,;"))
+@given(
+    st.integers(1, 8),
+    st.integers(1, 12),
+    st.booleans(),
+    st.sampled_from([0.1, 3, 250, 1e5, 3e9]),
+    st.sampled_from("\t,;"),
+)
 def test_numbered_samples_and_features_come_back(n_samples, n_features, in_rows, mean, sep):
     counts = np.random.default_rng(0).poisson(mean, (n_samples, n_features))
     frame = pd.DataFrame(counts, range(1, n_samples + 1), range(1, n_features + 1))

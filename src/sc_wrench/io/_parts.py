@@ -28,7 +28,9 @@ class Parts(NamedTuple):
     def moved_to_obs(self, marked: np.ndarray) -> Parts:
         """Make columns of `obs` of some features."""
         moved = pd.DataFrame(
-            self.values[:, marked], self.obs.index, [name or "total" for name in self.var.index[marked]]
+            self.values[:, marked].astype(np.float64),
+            self.obs.index,
+            [name or "total" for name in self.var.index[marked]],
         )
         return Parts(self.values[:, ~marked], joined(self.obs, moved), self.var[~marked])
 
@@ -75,7 +77,9 @@ def cut(grid: pd.DataFrame, layout: Layout, sheet: pd.DataFrame | None, *, skip_
             raise ValueError("The table has no column of feature ids. Add one, or make them the DataFrame's index.")
         own = others[feature_column(labels[others], line(others[0]))]
         features, others = as_ids(line(own)), others[others != own]
-    unlisted = _with_counts(cells.iloc[others].T if in_rows else cells.iloc[:, others], labels[others])
+    unlisted = np.zeros(0, bool)
+    if len(others):
+        unlisted = _with_counts(cells.iloc[others].T if in_rows else cells.iloc[:, others], labels[others])
     if unlisted.any() and is_sample.any() and not _has_fractions(line(int(is_sample.argmax()))):
         unlisted &= [not _has_fractions(line(k)) for k in others.tolist()]  # scores, beside whole counts
     if sheet is None:
@@ -88,7 +92,8 @@ def cut(grid: pd.DataFrame, layout: Layout, sheet: pd.DataFrame | None, *, skip_
     _check_samples(samples)
     var = _described([(labels[k], line(k)) for k in others[~unlisted]], features)
 
-    cells = cells.loc[is_sample] if in_rows else cells.loc[:, is_sample]
+    if not is_sample.all():
+        cells = cells.loc[is_sample] if in_rows else cells.loc[:, is_sample]
     values = parse(cells) if in_rows else parse(cells).T
 
     def feature(position: int) -> pd.Series:

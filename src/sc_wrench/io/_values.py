@@ -27,11 +27,12 @@ MIN_SUMMED = 100  # with fewer reads, one feature can equal all others by chance
 def parse(cells: pd.DataFrame) -> np.ndarray:
     """Read cells as numbers, with NaN for anything else."""
     kinds = {dtype.kind if isinstance(dtype, np.dtype) else "O" for dtype in set(cells.dtypes)}
+    if kinds and kinds <= {"i", "u"}:  # the narrowest type, since fresh memory is most of the cost
+        columns = [cell.to_numpy() for _, cell in cells.items()]
+        bounds = min(column.min(initial=0) for column in columns), max(column.max(initial=0) for column in columns)
+        return np.array(columns, np.result_type(*map(np.min_scalar_type, bounds))).T
     if kinds <= {"i", "u", "f"}:
-        is_narrow = "f" not in kinds and all(
-            np.abs(cell.to_numpy()).max(initial=0) < 2**31 for _, cell in cells.items()
-        )
-        return cells.to_numpy(np.int32 if is_narrow else np.float64)
+        return cells.to_numpy(np.float64)
     values = np.empty(cells.shape, order="F")
     for k, (_, cell) in enumerate(cells.items()):
         is_number = pd.api.types.is_numeric_dtype(cell) and not pd.api.types.is_bool_dtype(cell)
@@ -110,13 +111,13 @@ def read_depths(obs: pd.DataFrame, depth: str | None) -> np.ndarray:
 
 def compact(values: np.ndarray) -> Any:
     """Store whole counts as integers, and sparse if most are zero."""
-    matrix = values
-    if values.dtype.kind == "f" and values.max() < 2**53:
-        whole = values.astype(np.int32 if values.max() < 2**31 else np.int64)
-        matrix = whole if np.array_equal(whole, values) else values
-    if np.count_nonzero(matrix) >= matrix.size / 2:
-        return np.array(matrix, order="C")  # never a view of the caller's DataFrame
-    matrix = np.ascontiguousarray(matrix)
-    positions = np.flatnonzero(matrix != 0)
-    ends = np.searchsorted(positions, np.arange(len(matrix) + 1) * matrix.shape[1])
-    return sparse.csr_matrix((matrix.ravel()[positions], positions % matrix.shape[1], ends), shape=matrix.shape)
+    largest = values.max()
+    dtype: Any = np.int32 if largest < 2**31 else np.int64
+    if largest >= 2**53 or (values.dtype.kind == "f" and any((row != np.rint(row)).any() for row in values)):
+        dtype = np.float64
+    if np.count_nonzero(values) >= values.size / 2:
+        return np.array(values, dtype, order="C")  # never a view of the caller's DataFrame
+    rows = np.ascontiguousarray(values)
+    columns = [np.flatnonzero(row != 0).astype(np.int32) for row in rows]
+    counts = np.concatenate([row[seen] for row, seen in zip(rows, columns, strict=True)]).astype(dtype)
+    return sparse.csr_matrix((counts, np.concatenate(columns), np.cumsum([0, *map(len, columns)])), shape=rows.shape)
