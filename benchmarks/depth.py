@@ -1,6 +1,7 @@
 """Whether depth shows in logged values and in markers, when half of the samples of a real study lose reads.
 
 python benchmarks/depth.py values --data FOLDER     # false genes, and neighbours split by depth
+python benchmarks/depth.py untouched --data FOLDER  # the same with all reads, where only purity can differ
 python benchmarks/depth.py markers --data FOLDER    # false markers, and fold changes between real types
 python benchmarks/depth.py figure --data FOLDER     # docs/_static/depth.png
 """
@@ -79,14 +80,14 @@ def components(adata, n_components):
     return pca.fit_transform(adata.X[:, genes.to_numpy()].toarray())
 
 
-def values(folder):
+def values(folder, folds=FOLDS):
     rows = []
     for name, label in STUDIES.items():
         study = read(folder, name)
         study = study[np.random.default_rng(0).permutation(study.n_obs)[:MOST_CELLS]]
         study = study[:, np.argsort(-study.X.getnnz(axis=0))[:6000]].copy()
         shallow, labels = half(study), study.obs[label].astype(str).to_numpy()
-        for fold in FOLDS:
+        for fold in folds:
             tested = (1 - (1 - 1 / fold) ** study.X.toarray()).sum(axis=0) >= 40  # rarer genes defeat the t-test
             for method, transform in TRANSFORMS.items():
                 transform(adata := thinned(study, shallow, fold))
@@ -104,6 +105,10 @@ def values(folder):
     print(table.groupby(["study", "method"], sort=False).mean().round(3).to_string())
     means = table.drop(columns="study").groupby("method", sort=False).mean()
     print(means.assign(worst_false=table.groupby("method")["false"].max()).round(3).to_string())
+
+
+def untouched(folder):
+    values(folder, folds=[1])
 
 
 def rankings(adata, groupby, group, reference):
@@ -164,7 +169,7 @@ def figure(folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (values, markers, figure)}
+    parts = {part.__name__: part for part in (values, untouched, markers, figure)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--data", type=Path, required=True, help="the folder of real data")

@@ -103,7 +103,7 @@ def measure(
 def reading(summary: Mapping[str, Any], pair: Groups, n_groups: int) -> str:
     """Say how large the bias is, and what removes it."""
     reference, group = map(repr, pair.names)
-    now, _, common = summary["targets"].itertuples()
+    now, smaller, common = summary["targets"].itertuples()
     start = f"The size factors of {group} are {summary['size_ratio']:.2f} times those of {reference}"
     start += f", one pair of {n_groups:,} groups" if n_groups > 2 else ""
     start += f". After log1p at a target_sum of {now.target_sum:,.0f}, that alone moves"
@@ -114,8 +114,9 @@ def reading(summary: Mapping[str, Any], pair: Groups, n_groups: int) -> str:
         f"{summary['n_genes']:,} features. At {FALSE_DISCOVERY_RATE:.0%} FDR expect about {now.n_false_t:,} false "
         f"calls from a t-test and {now.n_false_wilcoxon:,} from a Wilcoxon test. Use "
         f"sw.pp.normalize(log=True) in place of log1p: it leaves {common.n_shifted:,} moved and {common.n_false_t:,} "
-        "called by the t-test. No transform helps the Wilcoxon test, so find markers with sw.tl.markers, and compare "
-        "replicate samples with sw.tl.differential."
+        f"called by the t-test. A target_sum of {smaller.target_sum:,g} leaves {smaller.n_shifted:,} moved, but "
+        "shrinks true differences more. Neither helps the Wilcoxon test, so find markers with sw.tl.markers, and "
+        "compare replicate samples with sw.tl.differential."
     )
 
 

@@ -46,7 +46,7 @@ def draw_log1p_bias(
     targets = in_memory(summary["log1p"]["targets"]).iloc[:2].itertuples()
     for panel, name, target in zip(by_abundance, columns, targets, strict=True):
         y_label = f"False difference in mean (log2)\n{pair}"
-        label(panel, "Abundance (mean count)", y_label, f"log1p, target_sum {target.target_sum:,.0f}")
+        label(panel, "Abundance (mean count)", y_label, f"log1p at {target.target_sum:,.0f}")
         note(panel, f"{target.n_shifted:,} beyond ±{NOTABLE}")
         log_scale(panel, "x", span(abundance))
         panel.set_ylim(1.08 * ends.min(), 1.08 * ends.max())
@@ -54,10 +54,10 @@ def draw_log1p_bias(
         panel.axhspan(-NOTABLE, NOTABLE, color=GREY, alpha=0.12, linewidth=0, zorder=0.4)
         bias = genes[name].to_numpy()
         cloud(panel, abundance, bias, to_rgba_array([GREY, PALETTE[3]]), codes=(np.abs(bias) > NOTABLE).astype(int))
-        if (left := genes.get("false_difference_common_depth")) is not None:
-            cloud(panel, abundance, left.to_numpy(), to_rgba_array([PALETTE[0]]), codes=np.zeros(len(left), int))
-            key = Line2D([], [], color=PALETTE[0], marker="o", markersize=4, linestyle="", label="log=True")
-            panel.legend(handles=[key], frameon=False, fontsize=SMALL, handletextpad=0, loc="lower right")
+    if (left := genes.get("false_difference_common_depth")) is not None:
+        cloud(by_abundance[0], abundance, left.to_numpy(), PALETTE[2])
+        key = Line2D([], [], color=PALETTE[2], marker="o", markersize=4, linestyle="", label="log=True")
+        by_abundance[0].legend(handles=[key], frameon=False, fontsize=SMALL, handletextpad=0, loc="lower left")
     if ax is None:
         caption(by_group, summary["reading"])
     return axes
