@@ -245,11 +245,15 @@ def test_genes_that_an_outer_join_padded(counts, atlas):
     assert np.median(gap(most, atlas)) < 0.05
     with pytest.raises(ValueError, match=r"Too few genes.*outer"):
         sw.pp.size_factors(few, fitted_on=atlas)
+    mixed = ad.concat([counts[:200], counts[200:, lottery < 0.6]], join="outer")
+    mixed.obs_names = "new_" + mixed.obs_names
+    with pytest.warns(UserWarning, match="The last cells"):
+        sw.pp.size_factors(mixed, fitted_on=atlas)
 
 
 def test_names_that_mean_something_else(counts, atlas):
-    query = counts[:100].copy()
-    query.var_names = np.random.default_rng(0).permutation(query.var_names)
+    query = counts[:100].copy()  # with the names and depths that they have in the atlas
+    query.var_names = [*np.random.default_rng(0).permutation(query.var_names[:400]), *query.var_names[400:]]
     with pytest.raises(ValueError, match="names mean something else"):
         sw.pp.size_factors(query, fitted_on=atlas)
 

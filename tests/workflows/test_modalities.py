@@ -76,7 +76,7 @@ def test_normalizing_again_after_scaling(parts):
 
 def test_new_cells_get_the_atlas_scale_in_each(parts):
     atlas = sw.pp.normalize(joined(parts), log=True, copy=True)
-    query = sw.pp.normalize(joined(parts)[:9].copy(), log=True, fitted_on=atlas, copy=True)
+    query = sw.pp.normalize(joined(parts)[:9].copy(), log=True, fitted_on=atlas, key_added="new", copy=True)
     np.testing.assert_allclose(dense(query.X), dense(atlas[:9].X), rtol=1e-4)
 
 

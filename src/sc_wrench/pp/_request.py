@@ -44,7 +44,7 @@ class Request:
     rng: Seed
     n_jobs: int | None
     options: Mapping[str, Any]
-    is_beside: bool = False  # for another modality than the one that the caller's arguments are about
+    suffix: str = ""  # of the key, for another modality than the one that the caller's arguments are about
 
     def __post_init__(self) -> None:
         if theirs := [name for name in OF_NORMALIZE_TOTAL if name in self.options]:
@@ -52,6 +52,13 @@ class Request:
                 f'{some(theirs)} belongs to `scanpy.pp.normalize_total`. The table "From normalize_total" in the '
                 "manual (docs/inputs.md) gives what to pass here in place of each of its arguments."
             )
+
+    @property
+    def atlas_key(self) -> str:
+        """The key of the model in `fitted_on`: this call's if there is such, else the default one."""
+        key = self.key.removesuffix(self.suffix)
+        is_there = isinstance(self.fitted_on, AnnData) and record.under(self.fitted_on, key)
+        return (key if is_there else record.DEFAULT_KEY) + self.suffix
 
     def plan(self, adata: AnnData) -> Plan:
         """Open the counts, for a method or for a stored model."""
@@ -71,7 +78,9 @@ class Request:
             raise TypeError(
                 f"`fitted_on` applies a model as it was fitted. Leave out {some(list(self.options) or ['method'])}."
             )
-        return Atlas.of(self.fitted_on, self.key).plan(adata, counts, self.groupby, masked=self.mask_var is not None)
+        return Atlas.of(self.fitted_on, self.atlas_key).plan(
+            adata, counts, self.groupby, masked=self.mask_var is not None
+        )
 
     def estimate(self, adata: AnnData, plan: Plan) -> Factors:
         """Run the plan, and check what only the depths can show."""
@@ -79,7 +88,7 @@ class Request:
         counts, factors = plan.counts, plan.run(adata, self.rng)
         if is_lazy(counts.matrix) and self.mask_var is None and len(counts.mask) == adata.n_vars:
             lookalikes.refuse_genes_in_rows(adata, counts, factors.depth)
-        if (empty := factors.depth == 0).any() and not self.is_beside:  # many a cell has no guide or hashtag
+        if (empty := factors.depth == 0).any() and not self.suffix:  # many a cell has no guide or hashtag
             if cause := why_incomplete(adata, self.source, self.n_jobs):
                 raise ValueError(cause)
             warn(
@@ -105,7 +114,7 @@ class Request:
             "allow_fractional": self.allow_fractional,
             "rng": self.rng if isinstance(self.rng, Integral) else None,
         }
-        params |= {**method.options(plan.options), **plan.params, **inherited_scale(self.fitted_on, self.key)}
+        params |= {**method.options(plan.options), **plan.params, **inherited_scale(self.fitted_on, self.atlas_key)}
         params |= more_params
         if "model" in factors.details:
             genes = gene_names(adata, counts).to_numpy()[counts.mask]
@@ -125,7 +134,7 @@ class Request:
         found = []
         for key, members in modality_keys(adata, main.key, main.used).items():
             record.check_key(adata, key, record.SIZE_FACTORS)
-            request = self._beside(adata, key, members, main.fractional)
+            request = self._beside(adata, key, members, main)
             given = (
                 waiting_factors(adata, self.source, key, fractional=main.fractional, n_jobs=self.n_jobs)
                 if reuse
@@ -142,13 +151,15 @@ class Request:
                 found.append(replace(given, used=members))
         return found
 
-    def _beside(self, adata: AnnData, key: str, members: np.ndarray, fractional: bool) -> Request:
+    def _beside(self, adata: AnnData, key: str, members: np.ndarray, main: Given) -> Request:
         """Ask the same of another modality, but for a load or spike-ins, which are about the genes."""
         mask = members & ~read_kinds(adata).controls
-        request = replace(self, key=key, mask_var=mask, allow_fractional=fractional, is_beside=True)
-        if self.fitted_on is not None and not record.under(self.fitted_on, key):
+        request = replace(
+            self, key=key, mask_var=mask, allow_fractional=main.fractional, suffix=key.removeprefix(main.key)
+        )
+        if self.fitted_on is not None and not record.under(self.fitted_on, request.atlas_key):
             warn(
-                f"`fitted_on` has no model under {key!r}, so that modality is not on its scale. Fit the atlas with it."
+                f"`fitted_on` has no model under {request.atlas_key!r}, so that modality is not on its scale. Fit the atlas with it."
             )
             return replace(request, fitted_on=None)
         measured = method_named(self.method).name in MEASURED_METHODS

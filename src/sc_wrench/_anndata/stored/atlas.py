@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._counts import Counts, Pooling
+from ..._counts import Counts, Pooling, gene_totals
 from ..._estimators import DEFAULT_METHOD, Estimate
 from ..._estimators._unexplained import unexplained_shift
 from ..._estimators.robust import Applied, StoredModel
@@ -21,6 +21,7 @@ from ..plan import Plan
 from . import factors, new_data, record
 
 NAME = "`fitted_on`"
+END_CELLS, MAX_LACKING = 50, 0.2
 MAX_POOLS, MAX_POOLED_CELLS = 64, 2048
 FIRST_FORMAT_WITH_SHIFT = 3  # earlier atlases go on giving the factors that they gave
 REFIT = "It must be refitted: call `sw.pp.size_factors` on its counts, with the default method."
@@ -43,10 +44,9 @@ class Atlas:
 
     @classmethod
     def of(cls, atlas: Any, key: str) -> Atlas:
-        """Read the model under `key` or else the default key. No counts are read."""
+        """Read the model under `key`. No counts are read."""
         if not isinstance(atlas, AnnData):
             raise TypeError(f"`fitted_on` takes an AnnData after `sw.pp.size_factors`, not {type(atlas).__name__}.")
-        key = key if record.under(atlas, key) else record.DEFAULT_KEY
         if not (entry := record.under(atlas, key)):
             raise ValueError(
                 f"`fitted_on` has no model under {key!r}. Call `sw.pp.size_factors` on it first, and again after "
@@ -147,14 +147,11 @@ class _Checked:
         totals = pooling.totals.reshape(2, len(pools), 2, -1)
         # A name can recur by chance, but not with its depth.
         is_new = ~named | (not np.array_equal(self.own_depths[named], counts.depth[named]))
+        model, overall = self.atlas.model, totals.sum(axis=(0, 1, 2))
         totals = totals.sum(axis=0) if is_new.all() else totals[0]
-        if not totals.any():
-            return estimate
-
-        model, overall = self.atlas.model, totals.sum(axis=(0, 1))
-        measured = ~new_data.unmeasured(model.shares[applied.genes], overall)
+        measured = ~(new_data.unmeasured(model.shares[applied.genes], overall) & is_new.all())
         genes = applied.genes[measured]
-        new_data.check_meaning(model.shares[genes], overall[measured], int(is_new.sum()), NAME)
+        new_data.check_meaning(model.shares[genes], overall[measured], counts.n_cells, NAME)
         if not measured.all():
             self.atlas.check_coverage(
                 genes, "The others are zero in every cell, as after `anndata.concat(join='outer')`."
@@ -166,8 +163,24 @@ class _Checked:
             mask = counts.mask.copy()
             mask[mask] = measured
             estimate = replace(applied, genes=genes)(counts.with_genes(mask), groups, rng)
+        if is_new.any():
+            self._check_ends(counts, measured)
         shifts = self._shifts(totals[..., measured], genes)
         return replace(estimate, size=estimate.size * np.exp(shifts[pools.codes] * is_new))
+
+    def _check_ends(self, counts: Counts, measured: np.ndarray) -> None:
+        """Look for padding in the first and the last batch, where others have the genes that these lack."""
+        if not counts.in_memory or counts.n_cells < 2 * END_CELLS:
+            return
+        model, genes = self.atlas.model, self.applied.genes[measured]
+        ends = np.r_[:END_CELLS, counts.n_cells - END_CELLS : counts.n_cells]
+        totals = gene_totals(counts.take(ends), Groups.numbered(np.repeat([0, 1], END_CELLS)))[:, measured]
+        for end, pool in zip(("first", "last"), totals, strict=True):
+            if (lacking := model.covered(genes[new_data.unmeasured(model.shares[genes], pool)])) > MAX_LACKING:
+                warn(
+                    f"The {end} cells have only zeros for genes with {lacking:.0%} of the scale of {NAME}. If an outer "
+                    "join padded them, their factors are too low: pass each batch on its own, and join them afterwards."
+                )
 
     def _pools(self, groups: Groups | None, n_cells: int) -> Groups:
         """Set apart each label that the atlas lacks, since it may be a condition with a shift of its own."""

@@ -90,6 +90,12 @@ def open_scale(
 def _binding_factors(adata: AnnData, key: str, counts: Counts) -> Stored | None:
     """Return the stored factors if an estimate from the counts as they are now would lose what they hold."""
     if not ((entry := record.under(adata, key)) and record.has_factor_columns(adata, key)):
+        for other in adata.uns:
+            if (method := record.under(adata, other).get("params", {}).get("method")) in MEASURED_METHODS:
+                warn(
+                    f"The factors of method {method!r} under {other!r} are not used. Pass "
+                    f"`size_factors='{other}_size_factor'` or, for a scale from the counts alone, `mask_var`."
+                )
         return None
     if (method := entry["params"]["method"]) in MEASURED_METHODS:
         info(f"    using the size factors that method {method!r} stored under {key!r}")

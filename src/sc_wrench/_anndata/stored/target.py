@@ -70,7 +70,6 @@ def inherited_scale(atlas: AnnData | None, key: str) -> dict[str, float]:
     """Return the parameters by which cells that are fitted on a checked atlas get its scales."""
     if atlas is None:
         return {}
-    key = key if record.under(atlas, key) else record.DEFAULT_KEY
     entry = record.under(atlas, key)
     inherited = {f"atlas_{name}": float(entry[name]) for name in ("scale", "common_depth") if name in entry}
     if "common_depth" not in entry and record.has_factor_columns(atlas, key):
