@@ -158,9 +158,7 @@ class Request:
             self, key=key, mask_var=mask, allow_fractional=main.fractional, suffix=key.removeprefix(main.key)
         )
         if self.fitted_on is not None and not record.under(self.fitted_on, request.atlas_key):
-            warn(
-                f"`fitted_on` has no model under {request.atlas_key!r}, so that modality is not on its scale. Fit the atlas with it."
-            )
+            warn(f"`fitted_on` has no model under {request.atlas_key!r}, so that modality is not on its scale.")
             return replace(request, fitted_on=None)
         measured = method_named(self.method).name in MEASURED_METHODS
         return replace(request, method=DEFAULT_METHOD.name, options={}) if measured else request
