@@ -126,7 +126,7 @@ if __name__ == "__main__":
     if options.first_calls and not options.once:
         sys.exit(first_calls(sys.argv[1:]))
     study = clustered(options.data / f"{options.study}.h5ad")
-    study = study[study.obs.groupby("cluster")["cluster"].transform("size") > 4]
+    study = study[study.obs.groupby("cluster")["cluster"].transform("size") > 4].copy()
     if options.once:
         steps = (our_values, our_markers) if options.once == "sc_wrench" else (scanpy_values, TESTS["t-test"])
         adata = resampled(study, options.cells[0])
