@@ -62,7 +62,7 @@ def scanpy_values(adata):
 def illico(adata):
     from illico import asymptotic_wilcoxon
 
-    asymptotic_wilcoxon(adata, is_log1p=True, group_keys="cluster", n_threads=os.cpu_count(), return_as_scanpy=True)
+    asymptotic_wilcoxon(adata, is_log1p=True, group_keys="cluster", n_threads=os.cpu_count())
 
 
 our_values = partial(sw.pp.normalize, log=True)
