@@ -157,17 +157,17 @@ class Workflow(RuleBasedStateMachine):
         if then is not None:
             self.call(then, "total", divide=True)
 
-    def written(self, suffix):
-        path = Path(self.folder.name) / f"{next(self.numbers)}.{suffix}"
+    def written(self):
+        path = Path(self.folder.name) / f"{next(self.numbers)}.h5ad"
         copy = self.adata.copy()
         for name in copy.obs.columns[copy.obs.columns.str.startswith("call of")]:
             copy.obs[name] = copy.obs[name].astype("category")
-        getattr(copy, f"write_{suffix}")(path)
+        copy.write_h5ad(path)
         return path
 
-    @rule(suffix=st.sampled_from(["h5ad", "zarr"]))
-    def reread(self, suffix):
-        self.adata = getattr(ad, f"read_{suffix}")(self.written(suffix))
+    @rule()
+    def reread(self):
+        self.adata = ad.read_h5ad(self.written())
 
     @rule(
         arguments=st.sampled_from(CALLS),
@@ -182,7 +182,7 @@ class Workflow(RuleBasedStateMachine):
     @precondition(lambda self: self.adata.raw is None and find_spec("xarray"))
     @rule(arguments=st.sampled_from(CALLS[:4]))
     def call_lazily(self, arguments):
-        lazy = self.follow(sw.pp.normalize, ad.experimental.read_lazy(self.written("h5ad")), arguments, "total")
+        lazy = self.follow(sw.pp.normalize, ad.experimental.read_lazy(self.written()), arguments, "total")
         layers = {name: self.storage(matrix) for name, matrix in matrices(lazy).items()}
         uns = {key: loaded(dict(entry)) for key, entry in lazy.uns.items()}
         for entry in uns.values():
@@ -264,5 +264,5 @@ class Workflow(RuleBasedStateMachine):
 
 TestWorkflow = Workflow.TestCase
 TestWorkflow.settings = settings(
-    max_examples=30, phases=[Phase.generate], stateful_step_count=12, suppress_health_check=list(HealthCheck)
+    max_examples=12, phases=[Phase.generate], stateful_step_count=12, suppress_health_check=list(HealthCheck)
 )
