@@ -2,7 +2,10 @@
 
 A change x with standard error e comes from a mixture of unchanged features, which form a peak at the shift, and others:
 
-    share * Normal(x; shift, e² + width²) + (1 - share) * Student(x; mean of all x, e² + variance of all x)
+    share * Normal(x; shift, e² + width²) + (1 - share) * others(x)
+
+The others follow Student's t: some are spread like all changes, and some lie to one side of the peak or to
+both. So changes to one side do not pull the peak after them, and those to both sides do not pass for peaks.
 
 The posterior is summed over a grid of shifts, widths and shares, so competing peaks are averaged. Changes that spread
 without a peak are fitted by a wide one, at their centre.
@@ -17,15 +20,20 @@ import numpy as np
 
 INDEPENDENT_FEATURES = 200  # features move in modules, so no number of them counts for more
 CANDIDATES = 40  # shifts to try, at quantiles of the changes; also the bins in which many features are pooled
-SHARES = np.array([0.35, 0.7, 0.95], np.float32)
-SHARE_PRIOR = SHARES**3  # worth three unchanged features
+# Each form of the mixture has a share of unchanged features, and parts of the others that lie to one side of the peak
+# or to both. It takes a majority to tell that they lie to one side.
+FORMS = np.array([(0.35, 0, 0.7), (0.35, 0, 0), (0.55, 0.4, 0), (0.75, 0.7, 0), (0.95, 0.7, 0)], np.float32)
+FORM_PRIOR = np.array([0.001, 1, 1, 1, 1])  # noisy changes can mimic three peaks, so those need decisive evidence
+MIN_SCATTER = 0.1  # of the changes on one side: their variance over their squared mean
+PRIOR_UNCHANGED = 3  # features that are added as unchanged, which settles tables of a few
 WIDTHS = np.append(0, np.geomspace(1 / 64, 1, 7))  # squared, over the variance of all changes
-WIDTH_PRIOR = np.where(WIDTHS == 0, 7.0, 1.0)  # even odds that some features are exactly unchanged
+WIDTH_PRIOR = np.where(WIDTHS == 0, 60.0, 1.0)  # about nine to one that some features are exactly unchanged
+MISFIT = 0.08  # how far the mixture's form may misplace the peak, in errors of a typical feature
 USUAL_SHIFT = 0.5  # the scale of a Cauchy prior at library size
 
 # A peak that is wider than WIDE holds no unchanged set. If its centre is also further than LOPSIDED from library size,
 # counts cannot tell which of the two is right, and measured loads show that both can be off by OPEN_ERROR.
-WIDE, LOPSIDED, OPEN_ERROR = 0.8, 0.3, 0.8
+WIDE, LOPSIDED, OPEN_ERROR = 0.75, 0.3, 0.9
 MAX_TRUSTED_ERROR = 0.15  # a 95% interval of about 1.35-fold either way
 
 
@@ -35,6 +43,7 @@ class Shift(NamedTuple):
     value: float
     standard_error: float
     unchanged_share: float
+    width: float = 0.0  # the standard deviation of the peak, beyond the features' errors
 
     @property
     def is_trusted(self) -> bool:
@@ -51,7 +60,8 @@ def find_shift(changes: np.ndarray, errors: np.ndarray) -> Shift:
     weights /= weights.sum()
     centre, variance, squared_width = _posterior(changes, variances, weights)
 
-    wide = squared_width**3 / (squared_width**3 + WIDE**6)
+    wide = squared_width**5 / (squared_width**5 + WIDE**10)
+    centre += wide * (float(weights @ changes) - centre)
     lopsided = centre**4 / (centre**4 + LOPSIDED**4)
     # Library size is no rival where it lies outside the peak, as when a phage takes most of the reads.
     within_peak = squared_width**2 / (squared_width**2 + (centre / 2) ** 4 + 1e-300)
@@ -60,7 +70,7 @@ def find_shift(changes: np.ndarray, errors: np.ndarray) -> Shift:
     # Half of the unchanged features lie within 0.6745 standard errors of the shift.
     near = np.square(changes - centre) < 0.6745**2 * variances
     error = math.sqrt(variance + (undecided * OPEN_ERROR) ** 2)
-    return Shift((1 - undecided) * centre, error, min(2 * float(weights @ near), 1.0))
+    return Shift((1 - undecided) * centre, error, min(2 * float(weights @ near), 1.0), math.sqrt(squared_width))
 
 
 def _posterior(changes: np.ndarray, variances: np.ndarray, weights: np.ndarray) -> tuple[float, float, float]:
@@ -68,6 +78,7 @@ def _posterior(changes: np.ndarray, variances: np.ndarray, weights: np.ndarray) 
     n_features, ranks = len(changes), np.cumsum(weights) - weights / 2
     mean = weights @ changes
     spread, log_variances = weights @ np.square(changes - mean), np.log(variances)
+    true_spread = max(spread - weights @ variances, 0)
     typical = weights @ log_variances
     edges = np.interp(np.linspace(0.01, 0.99, CANDIDATES + 1), ranks, changes)
     edges += np.linspace(-2, 2, CANDIDATES + 1) * math.sqrt(math.exp(typical) / n_features)
@@ -84,14 +95,52 @@ def _posterior(changes: np.ndarray, variances: np.ndarray, weights: np.ndarray) 
     scale = (variances + spread * WIDTHS[:, None, None]).astype(np.float32)  # widths × 1 × features
     distance = np.square(changes - shifts[:, None]).astype(np.float32) / scale
     peak = np.exp(-0.5 * np.minimum(distance, 100)) / np.sqrt(2 * np.float32(np.pi) * scale)
-    slab = 3 / 8 / np.sqrt(spread + variances) / (1 + np.square(changes - mean) / (spread + variances) / 4) ** 2.5
-    shares = SHARES[:, None, None, None]
-    log_density = np.log(shares * peak + (1 - shares) * slab.astype(np.float32))
-    fit = (log_density @ weights.astype(np.float32)).astype(np.float64) / (1 / n_features + 1 / INDEPENDENT_FEATURES)
+    shares = FORMS[:, :1, None, None]
+    others = np.array(
+        [
+            _others(form, changes - shifts[:, None], mean - shifts[:, None], spread, true_spread, variances)
+            for form in FORMS
+        ]
+    )[:, None]
+    fit = n_features * (np.log(shares * peak + (1 - shares) * others) @ weights.astype(np.float32)).astype(np.float64)
+    fit = (fit + PRIOR_UNCHANGED * np.log(shares[..., 0])) / (1 + n_features / INDEPENDENT_FEATURES)
 
-    belief = np.tensordot(SHARE_PRIOR, np.exp(fit - fit.max()), 1)  # widths × shifts
+    belief = np.tensordot(FORM_PRIOR, np.exp(fit - fit.max()), 1)  # widths × shifts
     belief *= np.outer(WIDTH_PRIOR, steps / (1 + (shifts / USUAL_SHIFT) ** 2))
     belief /= belief.sum()
     centre = belief.sum(axis=0) @ shifts
     variance = belief.sum(axis=0) @ (np.square(shifts - centre) + steps**2 / 12)
+    variance += math.exp(typical) * MISFIT**2
     return float(centre), float(variance), float(spread * belief.sum(axis=1) @ WIDTHS)
+
+
+def _others(
+    form: np.ndarray,
+    distances: np.ndarray,
+    to_mean: np.ndarray,
+    spread: float,
+    true_spread: float,
+    variances: np.ndarray,
+) -> np.ndarray:
+    """Return the changed features' density, as shifts × features. Their moments are those that the peak leaves."""
+    share, one_sided, two_sided = form
+    density = (1 - one_sided - two_sided) * _student(distances - to_mean, spread + variances)
+    gap, mean_square = to_mean / (1 - share), (true_spread + to_mean**2) / (1 - share)
+    if one_sided:
+        density += one_sided * _student(
+            distances - gap, np.maximum(mean_square - gap**2, MIN_SCATTER * gap**2) + variances
+        )
+    if two_sided:
+        reach = np.sqrt(mean_square / (1 + MIN_SCATTER))
+        density += (
+            two_sided
+            / 2
+            * sum(_student(distances - side, MIN_SCATTER * reach**2 + variances) for side in (reach, -reach))
+        )
+    return density
+
+
+def _student(distances: np.ndarray, squared_scale: np.ndarray) -> np.ndarray:
+    """Return the density of Student's t with 4 degrees of freedom."""
+    falloff = (1 / (1 + np.square(distances) / squared_scale / 4)).astype(np.float32)
+    return 3 / 8 * np.square(falloff) * np.sqrt(falloff / squared_scale.astype(np.float32))

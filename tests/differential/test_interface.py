@@ -28,7 +28,8 @@ def test_cells_are_summed_as_scanpy_sums_them():
     table = by_type(adata)
     sums = sc.get.aggregate(adata[adata.obs["type"] == T_CELLS], ["donor", "condition"], "sum")
     sw.tl.differential(sums, "~ donor + condition", B_OVER_A, layer="sum")
-    assert_frame_equal(sw.get.differential(adata, T_CELLS).drop(columns="type"), sw.get.differential(sums))
+    alone = sw.get.differential(sums).filter(regex="^(?!adjusted)")
+    assert_frame_equal(sw.get.differential(adata, T_CELLS)[alone.columns], alone)
     assert_frame_equal(by_type(adata, sample=["donor", "condition"]), table)
     strong = table.query("adjusted_p_value < 0.01")
     assert set(strong["type"]) == {T_CELLS}
@@ -175,11 +176,22 @@ def test_spike_ins_are_not_tested():
         ({"contrast": ("condition", "B", "a")}, KeyError, "No sample has 'B'.*'b'"),
         ({"contrast": ("condition", "a", "a")}, ValueError, "two different levels"),
         ({"contrast": ("b", "a")}, ValueError, "column, level, reference"),
-        ({"contrast": "condition"}, KeyError, r"condition\[T.b\].*column, level, reference"),
+        ({"contrast": "state"}, KeyError, r"'donor', 'condition'.*condition\[T.b\].*column, level, reference"),
+        ({"contrast": "donor:condition"}, KeyError, "no term or coefficient"),
+        ({"contrast": ("condition", ["a", "b"], "a")}, ValueError, "two different levels"),
+        ({"contrast": {}}, ValueError, "1 to 200 contrasts"),
+        (
+            {"contrast": {"x": B_OVER_A, "y": "zero"}, "design": "~ zero + condition"},
+            ValueError,
+            "does not vary.*terms",
+        ),
+        ({"contrast": "donor", "min_change": 1}, ValueError, "one change to test"),
+        ({"min_change": -1}, ValueError, "0 or more"),
+        ({"rank": "genus"}, KeyError, "no rank 'genus'"),
+        ({"mask_var": "Goblet"}, KeyError, "'Goblet' is not a column.*'0', '1'"),
         ({"sample": "donor"}, ValueError, r"differs between the cells.*sample=\['donor', 'condition'\]"),
         ({"min_cells": 100}, ValueError, "No sample is left.*min_cells=100"),
         ({"min_counts": 1e9}, ValueError, "no feature has enough counts"),
-        ({"mask_var": np.arange(80) < 2}, ValueError, "to set the scale"),
         ({"size_factors": "logged"}, ValueError, "negative"),
         ({"size_factors": np.ones(240)}, TypeError, "name of one column"),
     ],
@@ -198,6 +210,29 @@ def test_cells_passed_as_samples_are_refused():
     adata = cells(per_sample=200)
     with pytest.raises(ValueError, match=r"1,200 rows look like cells.*sample="):
         by_type(adata, sample=None)
+
+
+@pytest.mark.parametrize("names", [{}, {"sample": "name"}, {"subject": "name"}])
+def test_a_few_hundred_cells_are_noticed(names):
+    adata = cells(n_donors=6, per_sample=20)
+    adata.X *= np.random.default_rng(0).integers(1, 4, (6, 80))[adata.obs["donor"].str[1].astype(int)]
+    adata.obs = adata.obs[["donor"]].assign(name=adata.obs_names, ill=adata.obs["donor"] < "d3")
+    with pytest.warns(UserWarning, match=r"same `obs\['donor'\]` are no independent replicates"):
+        sw.tl.differential(adata, "~ ill", "ill", **names)
+    del adata.obs["donor"]
+    adata.obs_names = "ACGTACGTACGTAC-" + adata.obs_names
+    with pytest.warns(UserWarning, match="cell barcodes"):
+        sw.tl.differential(adata, "~ ill", "ill", **names)
+
+
+@pytest.mark.filterwarnings("error")
+def test_repeated_samples_are_noticed_and_cohorts_are_not(real_data):
+    daily, cancer = real_data("vandeputte2021_daily"), real_data("wirbel2019_crc")
+    daily.obs["x"] = (daily.obs["day"] > 20) ^ (daily.obs["group"].cat.codes % 2 == 0)
+    with pytest.warns(UserWarning, match="subject='group'"):
+        sw.tl.differential(daily, "~ group + x", "x")
+    sw.tl.differential(daily, "~ group + x", "x", subject="group")
+    sw.tl.differential(cancer, "~ study + group", ("group", "CRC", "CTR"))
 
 
 def test_logged_values_are_refused():

@@ -37,8 +37,19 @@ def test_one_peak_is_found_and_covered(n_features, changed, correlation, largest
     assert np.mean(shares) == pytest.approx(1 - changed, abs=0.1 + 1 / n_features)
 
 
+def test_noisy_changes_to_one_side_do_not_pull_the_peak():
+    values, _, _ = runs(lambda rng, n: TRUTH + 1.4 * (np.arange(n) < 0.3 * n), 400, error=0.5)
+    assert values.mean() == pytest.approx(TRUTH, abs=0.06)
+
+
 def test_a_sharp_minority_outweighs_a_lopsided_majority():
     values, errors, _ = runs(lambda rng, n: TRUTH + (rng.random(n) < 0.6) * rng.uniform(0.5, 3, n), 2000)
+    assert values == pytest.approx(TRUTH, abs=0.05)
+    assert errors.max() < 0.05
+
+
+def test_the_middle_of_three_peaks_wins_though_it_is_the_smallest():
+    values, errors, _ = runs(lambda rng, n: TRUTH + rng.choice([-1.1, 0, 1.1], n, p=[0.35, 0.3, 0.35]), 1000)
     assert values == pytest.approx(TRUTH, abs=0.05)
     assert errors.max() < 0.05
 
@@ -55,7 +66,7 @@ def test_two_equal_peaks_leave_the_shift_open():
 def test_changes_that_spread_evenly_have_a_centre(centre, spread):
     values, errors, shares = runs(lambda rng, n: rng.normal(centre, spread, n), 2000, error=0.05)
     assert values == pytest.approx(centre, abs=0.1)
-    assert errors.max() < 0.15
+    assert errors.max() < 0.05 + spread / 10
     assert shares.max() < 0.3
 
 

@@ -1,27 +1,30 @@
-"""The test, from counts to a table."""
+"""The test, from counts to the columns of a table."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri, stdtr, stdtrit
 
-from ._changes import FoldChanges, fit_changes
+from .._shift import Shift
 from ._design import UntestableError
 from ._discoveries import adjust
-from ._logs import common_logs, log_shares_kept
-from ._shift import Shift, find_shift
+from ._estimates import Study
+from ._lone_sample import against_empirical_null
+from ._normalization import centred, log_size_factors
+from ._p_values import LEVEL, interval, normal_scores, p_values
+from ._shrinkage import shrink
 
 if TYPE_CHECKING:
-    from ._design import Design
+    from collections.abc import Sequence
 
-MIN_ANCHORS, MAX_ANCHORS = 5, 2000
-OFFSET_ROUNDS = 3
+    from ._design import Contrast, Design
+    from ._estimates import Estimates
+
 MIN_RELATIVE_DEPTH = 0.01
-LEVEL = 0.05  # of the intervals
+LOG_2 = float(np.log(2))
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Comparison:
 
     features: dict[str, np.ndarray]
     summary: dict[str, float]
+    has_lone_side: bool
 
 
 def abundant(counts: np.ndarray, min_counts: float) -> np.ndarray:
@@ -44,97 +48,115 @@ def too_shallow(depth: np.ndarray, strata: np.ndarray) -> np.ndarray:
 
 
 def compare(
-    counts: np.ndarray, design: Design, depth: np.ndarray, anchors: np.ndarray, size_factors: np.ndarray | None = None
-) -> Comparison:
-    """Test each column of samples × features. Unless size factors are given, the `anchors` among them set the scale."""
+    counts: np.ndarray,
+    design: Design,
+    contrasts: Sequence[Contrast],
+    depth: np.ndarray,
+    anchors: np.ndarray,
+    size_factors: np.ndarray | None = None,
+    min_change: float = 0.0,
+) -> tuple[list[Comparison | str], np.ndarray]:
+    """Test each column of samples × features. Unless size factors are given, the `anchors` among them set the scale.
+
+    Returns each contrast's result or the reason that it has none, and the samples' size factors.
+    """
     if not counts.size:
         raise UntestableError("no feature has enough counts")
+    if len(counts) == design.basis.shape[1]:
+        raise UntestableError(f"there are no replicates, as the design uses up all {len(counts)} samples")
     log_depth = np.log(depth)
-    if size_factors is not None:
-        log_size = np.log(size_factors)
-        changes, shift = fit_changes(counts, design, log_size), Shift(0.0, 0.0, np.nan)
-    elif anchors.sum() < MIN_ANCHORS:
-        raise UntestableError(f"fewer than {MIN_ANCHORS} features have enough counts to set the scale")
+    if size_factors is None and not anchors.any():
+        raise UntestableError("no feature that is to set the scale has enough counts")
+    if size_factors is None and not anchors.all():
+        controls = counts[:, anchors].sum(axis=1) + 0.5
+        size_factors = controls if anchors.sum() < 3 else None  # too few to outvote one another
     else:
-        log_size = _log_size_factors(counts, design, log_depth, anchors)
-        changes, shift = _fit_with_shift(counts, design, log_depth, log_size, anchors)
-        log_size = log_size + shift.value * design.dose
+        controls = depth
+    baseline = np.log(controls)
+    log_size = log_size_factors(counts, design, baseline, anchors) if size_factors is None else np.log(size_factors)
 
-    to_log2 = 1 / (np.log(2) * design.span)
-    change, errors = changes.change - shift.value, np.sqrt(changes.errors**2 + shift.standard_error**2)
-    standard_error, low, high = _interval(change, errors[0], changes)
-    p_values = _p_values(change, errors, changes)
-    total = fit_changes(counts, design, log_depth)
-    features = {
-        "log2_fold_change": change * to_log2,
-        "standard_error": standard_error * to_log2,
-        "low": low * to_log2,
-        "high": high * to_log2,
-        "p_value": p_values,
-        "adjusted_p_value": adjust(p_values),
-        "mean_abundance": np.exp(log_size.mean() - log_size) @ counts / len(counts),
-        "log2_fold_change_total": total.change * to_log2,
-        "adjusted_p_value_total": adjust(_p_values(total.change, total.errors, total)),
+    by_depth = _by_depth(Study(counts, design, log_depth), contrasts, min_change * LOG_2)
+    study, outcomes = Study(counts, design, log_size), list[Comparison | str]()
+    mean_abundance = np.exp(log_size.mean() - log_size) @ counts / len(counts)
+    for contrast, total in zip(contrasts, by_depth, strict=True):
+        if isinstance(total, str):
+            outcomes.append(total)
+            continue
+        estimates, shift = study.estimate(contrast), None
+        if size_factors is None:
+            estimates, shift = centred(estimates, log_size - baseline, anchors)
+        estimates = against_empirical_null(estimates, study.logs.slope)
+        applied = float(estimates.directions[0].weights @ ((log_size if shift is None else baseline) - log_depth))
+        shift = Shift(applied, 0.0, np.nan) if shift is None else shift._replace(value=shift.value + applied)
+        features = _columns(estimates, contrast, min_change * LOG_2) | _shares_present(study.logs.seen, contrast)
+        summary = {
+            "shift": np.nan if contrast.sides is None else shift.value / LOG_2,
+            "normalization_error": shift.standard_error / LOG_2,
+            "unchanged_share": shift.unchanged_share,
+            "degrees_of_freedom": estimates.freedom,
+            "share_lost_to_normalization": _share_lost(estimates, features, min_change * LOG_2),
+        }
+        outcomes.append(
+            Comparison(features | {"mean_abundance": mean_abundance} | total, summary, estimates.has_lone_side)
+        )
+    return outcomes, np.exp(log_size - log_size.mean())
+
+
+def _by_depth(study: Study, contrasts: Sequence[Contrast], least: float) -> list[dict[str, np.ndarray] | str]:
+    outcomes: list[dict[str, np.ndarray] | str] = []
+    for contrast in contrasts:
+        try:
+            estimates = against_empirical_null(study.estimate(contrast), study.logs.slope)
+        except UntestableError as error:
+            outcomes.append(str(error))
+        else:
+            change = _change(estimates, contrast) / LOG_2
+            outcomes.append({"log2_fold_change_total": change, "p_value_total": p_values(estimates, least)})
+    return outcomes
+
+
+def _change(estimates: Estimates, contrast: Contrast) -> np.ndarray:
+    """Return the change or, for any difference, the range of the fitted effect over the cells of the design."""
+    if contrast.sides is not None:
+        return estimates.directions[0].change
+    patterns = pd.DataFrame([estimate.pattern for estimate in estimates.directions]).T.groupby(contrast.cells).mean()
+    return np.ptp(patterns.to_numpy() @ [estimate.change for estimate in estimates.directions], axis=0)
+
+
+def _columns(estimates: Estimates, contrast: Contrast, least: float) -> dict[str, np.ndarray]:
+    p, change = p_values(estimates, least), _change(estimates, contrast)
+    if contrast.sides is None:
+        error = low = high = shrunken = np.full(len(p), np.nan)
+    else:
+        error, low, high = interval(estimates, p_values(estimates) if least else p)
+        shrunken = shrink(change, error)
+    in_log2 = {
+        "log2_fold_change": change,
+        "standard_error": error,
+        "low": low,
+        "high": high,
+        "shrunken_log2_fold_change": shrunken,
     }
-    summary = {
-        "shift": float(design.direction @ (log_size - log_depth)) * to_log2,
-        "normalization_error": shift.standard_error * to_log2,
-        "unchanged_share": shift.unchanged_share,
-        "degrees_of_freedom": float(changes.degrees_of_freedom[0].max()),
-    }
-    return Comparison(features, summary)
+    tests = {"p_value": p, "statistic": np.copysign(normal_scores(p), change)}
+    return {name: values / LOG_2 for name, values in in_log2.items()} | tests
 
 
-def _interval(change: np.ndarray, error: np.ndarray, changes: FoldChanges) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the standard error and the ends of the 95% interval.
-
-    `error` is that of the test against zero. A change can be certain and its size not, if the poorer side has few
-    reads, so the error runs from that one at zero to the counting error at the estimate.
-    """
-    quantile = _quantile(changes.degrees_of_freedom[0])
-    local = np.maximum(error, np.sqrt(2 / (changes.reads + 0.5)))
-    inward = quantile * local / (1 + quantile * (local - error) / np.maximum(np.abs(change), quantile * error))
-    outward = quantile * local
-    return local, change - np.where(change > 0, inward, outward), change + np.where(change > 0, outward, inward)
+def _shares_present(seen: np.ndarray, contrast: Contrast) -> dict[str, np.ndarray]:
+    """Average the chance of being seen over each side or, for any difference, the highest and the lowest cell."""
+    if contrast.sides is None:
+        members = contrast.cells == np.unique(contrast.cells)[:, None]
+    else:
+        members = contrast.sides == np.array([[1], [-1]])
+    shares = members / members.sum(axis=1, keepdims=True) @ seen
+    level, reference = (shares.max(axis=0), shares.min(axis=0)) if contrast.sides is None else shares
+    return {"share_present": level, "share_present_reference": reference}
 
 
-def _quantile(freedom: np.ndarray) -> np.ndarray:
-    """Interpolate Student's 97.5% point, which is slow to compute for every feature."""
-    grid = np.geomspace(freedom.min(), freedom.max(), 128)
-    return np.interp(freedom, grid, stdtrit(grid, 1 - LEVEL / 2))
-
-
-def _p_values(change: np.ndarray, errors: np.ndarray, changes: FoldChanges) -> np.ndarray:
-    """Take Student's tail, or the chance that the feature is erratic and strayed this far, if that is larger.
-
-    That chance is kept below `LEVEL`, so that the p-values agree with the intervals.
-    """
-    scores, freedom = -np.abs(change) / errors, changes.degrees_of_freedom
-    p_values, erratic = 2 * stdtr(freedom[0], scores[0]), np.minimum(changes.erratic, LEVEL)
-    small = p_values < erratic
-    p_values[small] = np.maximum(p_values[small], erratic[small] * 2 * stdtr(freedom[1, small], scores[1, small]))
-    return p_values
-
-
-def _log_size_factors(counts: np.ndarray, design: Design, log_depth: np.ndarray, anchors: np.ndarray) -> np.ndarray:
-    """Move each depth by the sample's precision-weighted mean deviation, then all by the shift along the contrast."""
-    ranked = np.flatnonzero(anchors)[np.argsort(-np.sqrt(counts).sum(axis=0)[anchors], kind="stable")]
-    counts, log_size = counts.take(ranked[:MAX_ANCHORS], axis=1), log_depth
-    for _ in range(OFFSET_ROUNDS):
-        logs, slope, *_ = common_logs(counts, log_shares_kept(log_size, design.direction))
-        variances = np.mean(design.under_null(logs) ** 2, axis=0)
-        weights = slope / (variances + np.quantile(variances, 0.1) + 1e-12)
-        log_size = log_size + (logs - logs.mean(axis=0)) @ weights / (slope @ weights)
-    _, shift = _fit_with_shift(counts, design, log_depth, log_size, np.ones(counts.shape[1], bool))
-    return log_size + shift.value * design.dose
-
-
-def _fit_with_shift(
-    counts: np.ndarray, design: Design, log_depth: np.ndarray, log_size: np.ndarray, anchors: np.ndarray
-) -> tuple[FoldChanges, Shift]:
-    changes = fit_changes(counts, design, log_size, anchors)
-    as_normal = changes.errors[0] * _quantile(changes.degrees_of_freedom[0]) / ndtri(1 - LEVEL / 2)
-    # Features that one side lacks pile up at their bounds, which must not pass for a peak.
-    errors = np.hypot(as_normal, 2 / (changes.reads + 0.01))
-    by_depth = float(design.direction @ (log_depth - log_size))
-    return changes, find_shift(changes.change[anchors], errors[anchors], changes.sporadic, by_depth)
+def _share_lost(estimates: Estimates, features: dict[str, np.ndarray], least: float) -> float:
+    """Return the share of the calls that the normalization's error costs. Five calls are added, lest a few count."""
+    if not any(estimate.normalization_error for estimate in estimates.directions):
+        return 0.0
+    p, change = features["p_value"], features["log2_fold_change"]
+    exact = replace(estimates, directions=[replace(each, normalization_error=0.0) for each in estimates.directions])
+    calls, if_exact = (int(np.sum(adjust([values], [change])[0] < 2 * LEVEL)) for values in (p, p_values(exact, least)))
+    return max(if_exact - calls, 0) / (if_exact + 5)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from ..._labels import column
 from ..._report import some, warn
 
 if TYPE_CHECKING:
-    from collections.abc import Collection, Sequence
+    from collections.abc import Collection
 
     from formulaic import ModelSpec
 
@@ -181,52 +181,3 @@ def _check_powers(node: ASTNode | Token | None) -> None:
             )
     for side in node.args:
         _check_powers(side)
-
-
-@dataclass(frozen=True)
-class Question:
-    """Samples × coefficients, and for each sample what the contrast adds to its row.
-
-    Where two levels are compared, `sides` marks the samples of each, the reference first.
-    """
-
-    matrix: np.ndarray
-    contrasts: np.ndarray
-    sides: pd.DataFrame | None = None
-
-
-def pose(formula: SimpleFormula, contrast: str | Sequence[Any], samples: pd.DataFrame) -> Question:
-    """Evaluate the formula on samples without missing values."""
-    design = evaluate(formula, samples, [contrast] if isinstance(contrast, str) else contrast[:1])
-    matrix = design.matrix.to_numpy()
-    if not isinstance(contrast, str):
-        return _between_levels(contrast, samples, design)
-    return Question(matrix, np.broadcast_to(np.eye(matrix.shape[1])[design.position(contrast)], matrix.shape))
-
-
-def _between_levels(contrast: Sequence[Any], samples: pd.DataFrame, design: ModelMatrix) -> Question:
-    data, matrix, spec = design.data, design.matrix.to_numpy(), design.spec
-    if np.shape(contrast) != (3,):
-        raise ValueError(f"`contrast` is `(column, level, reference)` or the name of a coefficient; got {contrast!r}.")
-    name, level, reference = contrast
-    if name not in data.columns:
-        raise KeyError(
-            f"The contrast's column {name!r} is not in `design`, which reads {some(list(data), 20)}. Add it."
-        )
-    if name in map(str, spec.factors) and pd.api.types.is_numeric_dtype(data[name]) and data[name].nunique() > 2:
-        raise ValueError(
-            f"`obs[{name!r}]` holds numbers, so `design` fits one slope through all of them. If they are labels, write "
-            f"`C({name})` in `design`. For the slope, pass `contrast={name!r}`."
-        )
-    values, sides, rows = samples[name], {}, []
-    for side in (reference, level):
-        found = (values.astype(object) == side) | (values.astype(str) == str(side))
-        if not found.any():
-            raise KeyError(f"No sample has {str(side)!r} as its {name!r}. The levels are {some(values.unique(), 20)}.")
-        sides[str(side)] = found.to_numpy()
-        alike = data.copy()
-        alike[name] = data[name].array.take(np.full(len(data), found.to_numpy().argmax()))
-        rows.append(design.on(alike).to_numpy(np.float64))
-    if np.array_equal(*rows):
-        raise ValueError(f"The design does not tell {level!r} from {reference!r}. Name two different levels.")
-    return Question(matrix, rows[1] - rows[0], pd.DataFrame(sides))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ... import _kinds
 from ..._labels import Groups, column, column_names, read_groups
 from ..._report import counted, some, warn
 
@@ -30,10 +31,10 @@ def read_samples(obs: Any, sample: str | Sequence[str] | None, by: str | None, c
         members = Groups(np.arange(len(row_names)), row_names)
     else:
         members = read_groups(obs, [*column_names(obs, sample, "sample"), *([by] if by else [])], "sample")
-    first = np.unique(members.codes, return_index=True)[1]
+    first = one_of_each(members.codes)
     table = pd.DataFrame(index=members.names)
     for name in columns:
-        values = column(obs, name)
+        values = _kinds.typed(column(obs, name))
         codes = pd.factorize(values)[0]
         if (varies := codes != codes[first][members.codes]).any():
             raise ValueError(
@@ -43,6 +44,25 @@ def read_samples(obs: Any, sample: str | Sequence[str] | None, by: str | None, c
             )
         table[name] = values.array[first]
     return Samples(members, Groups(strata.codes[first], strata.names), table)
+
+
+def constant_columns(obs: Any, samples: Groups, names: Sequence[str]) -> pd.DataFrame:
+    """Give each sample its value of those columns that are constant within every sample."""
+    one_cell, kept = one_of_each(samples.codes), {}
+    for name in names:
+        values = column(obs, name).array
+        of_sample = values.take(one_cell)
+        # Most columns that vary are found out in the first cells.
+        if all(of_sample.take(samples.codes[:end]).equals(values[:end]) for end in (1000, None)):
+            kept[name] = of_sample.remove_unused_categories() if isinstance(values, pd.Categorical) else of_sample
+    return pd.DataFrame(kept, index=samples.names)
+
+
+def one_of_each(codes: np.ndarray) -> np.ndarray:
+    """Return the position of one row with each code."""
+    row = np.empty(codes.max() + 1, np.int64)
+    row[codes] = np.arange(len(codes))
+    return row
 
 
 def leave_out(kept: np.ndarray, unfit: np.ndarray, names: pd.Index, reason: str) -> np.ndarray:
