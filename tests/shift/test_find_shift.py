@@ -18,7 +18,7 @@ def runs(true_changes, n_features, n_runs=30, error=0.15, correlation=0.0):
         errors = error * np.exp(rng.normal(0, 0.4, n_features))
         shared = rng.normal(size=20)[np.arange(n_features) % 20] * rng.choice([-1, 1], n_features)
         noise = np.sqrt(1 - correlation) * rng.normal(size=n_features) + np.sqrt(correlation) * shared
-        found.append(find_shift(true_changes(rng, n_features) + errors * noise, errors))
+        found.append(find_shift(true_changes(rng, n_features) + errors * noise, errors)[:3])
     return np.transpose(found)
 
 

@@ -107,9 +107,11 @@ def sample_variances(design: Design, values: np.ndarray) -> np.ndarray:
     residuals += np.hstack(design.terms) @ np.vstack(effects)
     precision = n_samples / (np.einsum("ij,ij->j", residuals, residuals) + TOLERANCE**2)
     freedom = np.maximum(1 - np.sum(design.basis**2, axis=1), 0) + TOLERANCE
+    is_alone = freedom < 100 * TOLERANCE
     for term, effect in zip(design.terms, effects, strict=True):
         freedom += np.sum(term**2, axis=1) * min(np.mean(effect**2, axis=0) @ precision / (noise @ precision), 1)
     observed = (np.square(np.abs(residuals, out=residuals) @ np.sqrt(precision)) / freedom + TOLERANCE) ** TEMPERING
+    observed[is_alone] = np.maximum(observed[is_alone], observed[~is_alone].mean())  # no residual shows it to be quiet
     return (n_features * observed / observed.mean() + PRIOR_FEATURES) / (n_features + PRIOR_FEATURES)
 
 
