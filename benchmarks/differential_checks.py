@@ -97,7 +97,35 @@ def crohns():
         print(f"Crohn's, {name}: {np.sum(found > 0)} up ({np.sum(falls[found > 0])} fall), {np.sum(found < 0)} down")
 
 
+def confirmed_in_cohorts(method):
+    """Test cancer in each of five cohorts. The other four confirm a call by its sign at p < 0.05, by van Elteren's test."""
+    adata = read("wirbel2019_crc", least_depth=1)
+    adata.obs["x"] = (adata.obs["group"] == "CRC").astype(int)
+    cohorts = [adata[rows] for rows in adata.obs.groupby("study", observed=True).indices.values()]
+    ranks = [stats.rankdata(each.X / each.X.sum(axis=1, keepdims=True), axis=0) for each in cohorts]
+    ill = [each.obs["x"].to_numpy() for each in cohorts]
+    scores = np.array([(x - x.mean()) @ rank / len(x) for x, rank in zip(ill, ranks, strict=True)])
+    variances = np.array([x.var() * rank.var(axis=0, ddof=1) / len(x) for x, rank in zip(ill, ranks, strict=True)])
+    others = (scores.sum(axis=0) - scores) / np.sqrt(variances.sum(axis=0) - variances + 1e-9)
+    common = [(each.X > 0).mean(axis=0) >= 0.1 for each in cohorts]
+    found = calls(method, [each[:, taxa].copy() for each, taxa in zip(cohorts, common, strict=True)])
+    agreement = np.concatenate([(z[taxa] * own)[own != 0] for z, taxa, own in zip(others, common, found, strict=True)])
+    return {"calls": len(agreement), "confirmed": np.sum(agreement > 1.96), "contradicted": np.sum(agreement < -1.96)}
+
+
+def cancer():
+    for method in (*METHODS, "linda"):
+        print(f"Five cancer cohorts, {NAMES[method]}:", pd.Series(confirmed_in_cohorts(method)).to_dict())
+
+
+def infections():
+    adata = read("celltypes_haber2017", least_depth=1)
+    contrasts = {name: ("group", name, "Control") for name in adata.obs["group"].unique() if name != "Control"}
+    sw.tl.differential(adata, "~ group", contrasts)
+    print(sw.get.differential(adata).groupby("contrast").head(2).iloc[:, :11].round(3).to_string())
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for check in (unequal_depth, few_donors, screens, yeast, crohns):
+    for check in (unequal_depth, few_donors, screens, yeast, crohns, cancer, infections):
         check()

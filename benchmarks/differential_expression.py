@@ -46,9 +46,10 @@ class Study:
         n = counts.shape[1]
         sign = (rng.random(n) < changed) * np.where(rng.random(n) < UPWARD, 1, -1)
         poorer = np.outer(1 - 2 * x, sign) > 0
-        counts = rng.binomial(counts, self.fold ** -(poorer * rng.uniform(0.5, 1.5, n)))
+        size = np.log2(self.fold) * rng.uniform(0.5, 1.5, n)
+        counts = rng.binomial(counts, 2 ** -(poorer * size))
         obs = pd.DataFrame({"x": x, "block": blocks}).rename(index=str)
-        adata = ad.AnnData(counts, obs, pd.DataFrame({"sign": sign}).rename(index=str))
+        adata = ad.AnnData(counts, obs, pd.DataFrame({"sign": sign, "log2_truth": sign * size}).rename(index=str))
         return adata[:, counts.any(axis=0)].copy()
 
 

@@ -113,6 +113,9 @@ def calls():
     listed = {
         "datasets.simulate": Call(lambda adata: sw.datasets.simulate(*adata.shape, depth=2500)),
         "pp.normalize": Call(public("pp.normalize")),
+        "pp.normalize, log": Call(public("pp.normalize", log=True)),
+        "tl.markers": Call(public("tl.markers", "group"), after="pp.normalize, log"),
+        "get.cell_counts": Call(public("get.cell_counts", "group", sample="donor")),
         "pp.normalize, labels": Call(public("pp.normalize", "group"), has_first=False),
         "pp.normalize, CSC": Call(public("pp.normalize"), after=to_csc),
         "pp.normalize, column": Call(public("pp.normalize", size_factors="age"), has_first=False),
