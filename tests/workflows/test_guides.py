@@ -65,7 +65,11 @@ def test_single_cells():
 
 def test_bulk():
     pytest.importorskip("pydeseq2")
-    names = follow("docs/bulk.md", samples=study(12, depth=100_000), cells=study())
+    yeast = study(24, depth=100_000)
+    yeast.obs["strain"], yeast.obs["minute"] = yeast.obs["condition"], np.resize(np.repeat([0, 15, 30, 60], 2), 24)
+    names = follow("docs/bulk.md", samples=study(12, depth=100_000), cells=study(), yeast=yeast)
+    assert set(sw.get.differential(yeast)["contrast"]) == {"early", "late"}
+    assert set(sw.get.differential(names["types"])["feature"]) == {"B", "T"}
     assert_finds_changes(names["samples"])
     assert_finds_changes(names["cells"])
     np.testing.assert_allclose(names["dds"].obs["size_factors"], names["sums"].obs["wrench_size_factor"])
@@ -75,6 +79,7 @@ def test_microbiome():
     stool = study(48)
     stool.obs["diet"] = stool.obs["group"].cat.rename_categories(["chow", "fat"])
     stool.obs["mouse"], stool.obs["cells_per_gram"] = stool.obs["donor"], 1e11 / stool.obs["true_composition_factor"]
+    stool.var["genus"] = stool.var_names
     assert_finds_changes(follow("docs/microbiome.md", stool=stool)["stool"])
 
 
