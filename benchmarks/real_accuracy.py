@@ -25,16 +25,19 @@ TUNING = {
     "Mouse gut": ("mouse_diet", "diet"),
     "Ocean": ("tara_oceans", "layer_code"),
     "Stool": ("scd14_hiv", "HIV_Status"),
+    "Metagenomes": ("wirbel2019_crc", "study"),
+    "Daily stool": ("vandeputte2021_daily", "group"),
+    "Interferon": ("kang2018_harmony", "group"),
 }
 SET_ASIDE = {
-    "Interferon": ("kang2018_harmony", "group"),
     "Interferon, typed": ("kang2018_muscat", "cell_type"),
     "Brain": ("zeisel2015_1000genes", "cell_type"),
     "Glioblastoma": ("zhao2021_glioblastoma", "sample_id"),
     "Multiplets": ("cimseq_sorted_multiplets_reads", "plate"),
     "Rat tissue": ("bulk_seqc_rat_tox", "condition"),
-    "Metagenomes": ("wirbel2019_crc", "study"),
-    "Daily stool": ("vandeputte2021_daily", "group"),
+    "Two chemistries": ("pbmc_10x_v2_v3", "cell_type"),
+    "Fission yeast": ("fission_timecourse", "minute"),
+    "Park soil": ("central_park_soil_ph", "pH"),
 }
 CONTROLS = {
     "Phage, S. aureus": "phage_saureus_kongari2024",
@@ -57,7 +60,8 @@ def read(folder, name, label):
     adata = ad.read_h5ad(folder / f"{name}.h5ad")
     adata = adata[:, ~adata.var["is_spike"].to_numpy()]
     adata = adata[(totals(adata.X) >= 200) & adata.obs[label].notna().to_numpy()].copy()
-    adata.obs["label"] = adata.obs[label].astype(str)
+    values = adata.obs[label]
+    adata.obs["label"] = (values > values.median() if values.dtype.kind == "f" else values).astype(str)
     return adata
 
 
@@ -147,16 +151,19 @@ def without_mechanisms(folder):
         return comparison._replace(offset=0 * comparison.offset)
 
     switches = {
-        "nothing": nullcontext(),
-        "muting (2)": patch.object(robust._steady, "MUTING", 0),
-        "cell weights (1)": patch.object(robust._model, "cell_weights", np.ones_like),
-        "caps": patch.object(robust._model, "CAP", (1e9,)),
-        "borrowing (4)": changing(robust._model, "find_kinds", lambda kinds: kinds._replace(within=kinds.within + 1e3)),
-        "centre (6)": changing(robust._model, "find_centre", lambda centre: centre._replace(slopes=0 * centre.slopes)),
-        "pit (6)": patch.object(robust._centre, "SPIKE", (3, 1e6)),
-        "trust (7)": patch.multiple(robust._centre, INDEPENDENT_GENES=0, USUAL_SHIFT=1e3),
-        "offsets of kinds (10)": changing(robust._model, "group_offsets", no_offsets),
-        "offsets of labels (10)": changing(robust._design, "group_offsets", no_offsets),
+        "Nothing": nullcontext(),
+        "Cell weights": patch.object(robust._model, "cell_weights", np.ones_like),
+        "Gene weights": patch.object(robust._gene_weights, "DOWN_WEIGHTING", 0),
+        "Their milder form": patch.object(robust._gene_weights, "MILDER", 0),
+        "Caps": patch.object(robust._gene_weights, "CAP", 1e6),
+        "Trust": changing(robust._model, "weigh_genes", lambda weights: weights._replace(trust=1.0)),
+        "Slopes": changing(robust._model, "find_slopes", lambda found: (0 * found[0], found[1])),
+        "Their searched part": patch.multiple(robust._slopes, SEARCHED=0, AVERAGED=1.25),
+        "Their averaged part": patch.multiple(robust._slopes, SEARCHED=1.25, AVERAGED=0),
+        "Their fading": patch.object(robust._slopes, "MAX_SPREAD", 1e3),
+        "Borrowing": changing(robust._model, "find_clusters", lambda found: found._replace(within=found.within + 1e3)),
+        "Offsets of clusters": changing(robust._model, "group_offsets", no_offsets),
+        "Offsets of labels": changing(robust._design, "group_offsets", no_offsets),
     }
     data = [(adata, list(thinning(adata))) for adata in (read(folder, *study) for study in TUNING.values())]
     controls = [read(folder, name, "group") for name in CONTROLS.values()]

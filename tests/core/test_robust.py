@@ -243,6 +243,30 @@ def test_order_and_names_do_not_matter(labelled, n_cells, tolerance):
     assert error(shuffled, factors(adata.X, codes if labelled else None)[cells]) < tolerance
 
 
+@pytest.mark.parametrize(
+    ("name", "column", "levels"),
+    [
+        ("gierlinski2015_yeast", "strain", None),
+        ("fission_timecourse", "minute", ["0", "15"]),
+        ("phage_pseudomonas_brandao2021", "group", None),
+    ],
+)
+def test_factors_diagnostic_and_test_agree_on_the_shift(real_data, name, column, levels):
+    adata = real_data(name)
+    adata.obs["x"] = adata.obs[column].astype(str)
+    reference, group = levels or adata.obs["x"].value_counts().index[:2]
+    adata = adata[adata.obs["x"].isin([reference, group])].copy()
+    sw.tl.differential(adata, "~ x", ("x", group, reference))
+    sw.tl.fold_change_bias(adata, "x", group=group, reference=reference)
+    sw.pp.size_factors(adata, "x")
+    shifts = [
+        adata.uns["wrench_differential"]["groups"]["shift"].item(),
+        adata.uns["wrench_fold_change_bias"]["shift"],
+        np.log2(sw.get.composition_ratio(adata, group, reference)["ratio"]),
+    ]
+    assert np.ptp(shifts) < 0.2 < abs(shifts[0])
+
+
 def test_found_groups_are_stored_and_reusable():
     adata = sw.datasets.simulate(600, groups=[3, 2, 1])
     sw.pp.size_factors(adata)

@@ -11,7 +11,6 @@ from .._counts import Block, frozen
 from .._shift import find_shift
 from ._estimate import MIN_GENES
 from .robust import StoredModel
-from .robust._sums import weighted_sums
 
 MIN_ERROR = 0.01
 MIN_EXPECTED_RATIO = 0.05  # to a gene's mean share; the axes are straight, and would cross zero
@@ -47,12 +46,11 @@ def unexplained_shift(halves: np.ndarray, model: StoredModel, genes: np.ndarray)
 
 
 def _found_and_expected(pools: np.ndarray, model: StoredModel, genes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Place pools on the model's axes, like deep cells, and return both counts for the genes of those axes."""
-    placing, rows, depth = model.over(genes), sp.csr_array(pools.astype(np.float32)), pools.sum(axis=1)
-    block = Block(*frozen(rows.indptr.astype(np.int64), rows.indices.astype(np.uint32), rows.data, depth))
-    sums = weighted_sums(block, placing.weights, placing.caps) * depth[:, None]
-    steady = np.maximum(sums[:, :1], 1e-9)
-    scores = sums[:, 1 : 1 + len(model.origin)] / steady - model.origin
+    """Place pools on the model's components, like deep cells, and return both counts for the genes of those."""
+    rows = sp.csr_array(pools.astype(np.float32))
+    block = Block(*frozen(rows.indptr.astype(np.int64), rows.indices.astype(np.uint32), rows.data, pools.sum(axis=1)))
+    with np.errstate(invalid="ignore", divide="ignore"):  # a pool may have no gene with a weight
+        totals, scores = map(np.nan_to_num, model.over(genes).totals_and_scores(block))
     _, ours, theirs = np.intersect1d(genes, model.axis_genes, assume_unique=True, return_indices=True)
     ratios = np.maximum(1 + scores @ model.loadings[theirs].T, MIN_EXPECTED_RATIO)
-    return pools[:, ours], steady * model.shares[genes[ours]] * ratios
+    return pools[:, ours], np.maximum(totals, 1e-9)[:, None] * model.shares[genes[ours]] * ratios

@@ -56,7 +56,7 @@ class Atlas:
             raise ValueError("`fitted_on` was itself put on the scale of another AnnData. Pass that one.")
         if entry["format"] == 1:
             raise ValueError(f"`fitted_on` was stored by release 0.1, which kept no model. {REFIT}")
-        if not {"genes", *StoredModel._fields} <= set(entry.get("model", ())):
+        if not {"genes", *StoredModel._fields} <= {*entry.get("model", ()), *StoredModel._field_defaults}:
             raise ValueError(f"`fitted_on` has factors of method {entry['params']['method']!r}, but no model. {REFIT}")
         if record.has_factor_columns(atlas, key):
             factors.stored_factors(atlas, key)

@@ -1,4 +1,4 @@
-"""The default estimator. The numbers of the equations are those of docs/robust.md."""
+"""The default estimator. Read `_estimate.py` first, then `_model.py`, which calls the stages in their order."""
 
 from ._errors import between
 from ._estimate import estimate

@@ -9,16 +9,17 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from ..._blas import one_blas_thread
-from ._constants import LEFT_OVER
-from ._offsets import Comparison, group_offsets
+from ._offsets import Comparison, compare_pools, group_offsets
 from ._pools import Pools, averaging, sides
 from ._sample import cell_weights
-from ._shift import find_shifts
 
 if TYPE_CHECKING:
     from ..._labels import Groups
     from ._model import Fit, Placed
     from ._sample import Sample
+
+LEFT_OVER = 0.1  # of a confounder is left in, so that a design that is wholly confounded still has an answer
+MAX_ENRICHMENT = 2  # a cluster that one of many labels has to itself keeps its weight
 
 
 @one_blas_thread()
@@ -27,13 +28,13 @@ def compare_groups(fit: Fit, sample: Sample, size: np.ndarray, placed: Placed, g
     present, codes = np.unique(groups.codes[sample.cells], return_inverse=True)
     weight = cell_weights(sample.block.depth)
     means = averaging(codes, weight)
-    # Two mixtures of the same kinds of cells differ by the genes of each kind, which would pass for unchanged ones.
-    enrichment = means @ placed.membership / fit.model.kinds.frequencies
-    weight /= np.einsum("jk,jk->j", placed.membership, np.minimum(enrichment, 2)[codes]) + LEFT_OVER
-    pools = Pools.of_groups(codes, weight, fit.shares._replace(size=size[sample.cells]))
+    # Two mixtures of the same cell types differ by the genes of each type, which would pass for unchanged ones.
+    enrichment = means @ placed.membership / fit.model.clusters.frequencies
+    weight /= np.einsum("jk,jk->j", placed.membership, np.minimum(enrichment, MAX_ENRICHMENT)[codes]) + LEFT_OVER
+    pools = Pools.of(averaging(codes, weight).T, fit.shares._replace(size=size[sample.cells]))
     place = np.full(len(groups), -1)
     place[present] = np.arange(len(present))
-    return group_offsets(pools, means @ placed.scores, fit.axes).take(place)
+    return group_offsets(pools, means @ placed.scores, fit.components).take(place)
 
 
 def contrasts(values: np.ndarray, groups: Groups, filled: np.ndarray) -> np.ndarray:
@@ -54,12 +55,11 @@ def compare_along(
     """Compare the cells that are high in each covariate with those that are low. Return the slopes and variances."""
     weight = cell_weights(sample.block.depth) * (np.arange(len(sample.cells)) < sample.n_common)
     weights = sides(directions[sample.cells], weight / weight.sum())
-    above, below = np.arange(weights.shape[1]).reshape(2, -1)
-    shifts = find_shifts(
-        Pools.of(weights, fit.shares._replace(size=size[sample.cells])), above, below, fit.axes.dispersion
-    )
-    per_shift = np.linalg.pinv((weights[:, above] - weights[:, below]).T @ values[sample.cells])
-    return per_shift @ shifts.mean, np.square(per_shift) @ shifts.variance
+    pools, n = Pools.of(weights, fit.shares._replace(size=size[sample.cells])), values.shape[1]
+    shifts = [compare_pools(pools, k, k + n, fit.components.dispersion) for k in range(n)]
+    shift, applied, _, variance, _ = np.transpose(shifts)
+    per_shift = np.linalg.pinv((weights[:, :n] - weights[:, n:]).T @ values[sample.cells])
+    return per_shift @ applied, np.square(per_shift) @ (variance + np.square(shift - applied))
 
 
 def link_groups(comparison: Comparison) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Standard errors: the scatter between samples, and the doubt about which genes are unchanged."""
+"""Standard errors: the scatter between samples, and the errors of the offsets and slopes."""
 
 from __future__ import annotations
 
@@ -6,22 +6,23 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtrit
 
-from ._constants import PRIOR_CELLS
+from ._gene_weights import PRIOR_DF
 from ._offsets import Comparison
 
 
 def group_errors(
-    log_composition: np.ndarray, codes: np.ndarray, comparison: Comparison, doubt: np.ndarray
+    log_composition: np.ndarray, codes: np.ndarray, comparison: Comparison, slope_errors: np.ndarray
 ) -> np.ndarray:
-    """Return each group's error of its own, and then its part in each of the errors that groups share (12)."""
+    """Return each group's error of its own, and then its part in each of the errors that groups share."""
     n_cells = np.bincount(codes, minlength=len(comparison.offset))
     means = np.bincount(codes, log_composition, len(n_cells)) / np.maximum(n_cells, 1)
     squares = np.bincount(codes, np.square(log_composition - means[codes]), len(n_cells))
-    freedom = np.maximum(n_cells - 1, 0)
-    pooled = squares.sum() / max(freedom.sum(), 1)
-    scatter = (squares + PRIOR_CELLS * pooled) / (freedom + PRIOR_CELLS) / np.maximum(n_cells, 1)
-    scatter *= _widening(np.minimum(freedom + PRIOR_CELLS, freedom.sum()))
-    return np.column_stack([np.sqrt(scatter + comparison.variance), comparison.position @ doubt])
+    df = np.maximum(n_cells - 1, 0)
+    pooled = squares.sum() / max(df.sum(), 1)
+    # The variance of a group's mean, moderated toward that of all groups.
+    scatter = (squares + PRIOR_DF * pooled) / (df + PRIOR_DF) / np.maximum(n_cells, 1)
+    scatter *= _widening(np.minimum(df + PRIOR_DF, df.sum()))
+    return np.column_stack([np.sqrt(scatter + comparison.variance), comparison.position * slope_errors])
 
 
 def against_all(errors: np.ndarray, n_cells: np.ndarray) -> np.ndarray:
@@ -50,13 +51,13 @@ def slope_table(
     values = covariates.to_numpy()
     slopes = directions[filled].T @ log_composition
     residuals = log_composition - values[filled] @ slopes
-    freedom = max(len(residuals) - len(slopes) - 1, 1)
-    scatter = np.square(directions[filled]).T @ np.square(residuals - residuals.mean()) * len(residuals) / freedom
+    df = max(len(residuals) - len(slopes) - 1, 1)
+    scatter = np.square(directions[filled]).T @ np.square(residuals - residuals.mean()) * len(residuals) / df
     along = np.linalg.lstsq(values[sampled] - values[sampled].mean(axis=0), shared)[0]
-    error = np.sqrt(scatter * _widening(np.float64(freedom)) + variance + np.square(along).sum(axis=1))
+    error = np.sqrt(scatter * _widening(np.float64(df)) + variance + np.square(along).sum(axis=1))
     return pd.DataFrame({"slope": slopes, "standard_error": error}, index=covariates.columns.astype(object))
 
 
-def _widening(freedom: np.ndarray | np.floating) -> np.ndarray:
+def _widening(df: np.ndarray | np.floating) -> np.ndarray:
     """Enlarge a variance so that 1.96 standard errors span Student's interval."""
-    return np.square(stdtrit(np.maximum(freedom, 1), 0.975) / ndtri(0.975))
+    return np.square(stdtrit(np.maximum(df, 1), 0.975) / ndtri(0.975))

@@ -36,41 +36,41 @@ def estimate(
     if covariates is not None:
         _refuse_dependent(covariates)  # before any pass, and again once the empty cells are known
     sample = read_sample(counts, groups, rng)
-    fit = fit_model(sample, counts.n_genes, counts.n_jobs)
-    size, kinds = counts.map(partial(_size_and_kind, model=fit.model)).T
+    fit = fit_model(sample, counts.n_genes)
+    size, clusters = counts.map(partial(_size_and_cluster, model=fit.model)).T
     placed, depth = fit.model.place(sample.block), counts.depth
     filled = depth > 0
 
     trend = _find_trend(fit, sample, size, covariates, groups, filled)
     size = size * np.exp(trend.along.sum(axis=1))
 
-    if groups is None:  # the model has applied the offsets of its own kinds, on one scale
-        present, codes = np.unique(kinds.astype(np.int64), return_inverse=True)
-        judged, comparison = Groups.numbered(codes), fit.of_kinds.take(present)
-        offsets, linked = np.zeros(len(judged)), np.zeros(len(judged), np.int64)
+    if groups is None:  # the model has applied the offsets of its own clusters, on one scale
+        present, codes = np.unique(clusters.astype(np.int64), return_inverse=True)
+        reported, comparison = Groups.numbered(codes), fit.of_clusters.take(present)
+        offsets, linked = np.zeros(len(reported)), np.zeros(len(reported), np.int64)
     else:
-        judged, comparison = groups, compare_groups(fit, sample, size, placed, groups)
+        reported, comparison = groups, compare_groups(fit, sample, size, placed, groups)
         offsets, linked = comparison.offset, link_groups(comparison)
 
-    codes = judged.codes[filled]
+    codes = reported.codes[filled]
     log_composition = np.log(size[filled] / depth[filled])
-    offsets = _level_unlinked(offsets, linked, log_composition, codes, judged.names)
-    size, log_composition = size * np.exp(offsets)[judged.codes], log_composition + offsets[codes]
+    offsets = _level_unlinked(offsets, linked, log_composition, codes, reported.names)
+    size, log_composition = size * np.exp(offsets)[reported.codes], log_composition + offsets[codes]
 
-    errors = group_errors(log_composition, codes, comparison, fit.doubt)
-    standard_error = against_all(errors, np.bincount(judged.codes, filled))
+    errors = group_errors(log_composition, codes, comparison, fit.slope_errors)
+    standard_error = against_all(errors, np.bincount(reported.codes, filled))
     errors[linked > 0, 0] = standard_error[linked > 0] = np.inf
 
-    terms = Terms(judged, offsets, trend.means, trend.slopes, trend.along)
+    terms = Terms(reported, offsets, trend.means, trend.slopes, trend.along)
     details: dict[str, Any] = {"errors": errors, "model": pack(fit, sample, placed, terms, size[filled], depth[filled])}
     if covariates is not None:
-        doubt = trend.variance, placed.scores @ fit.doubt, sample.cells
-        details["covariates"] = slope_table(log_composition, covariates, trend.directions, filled, *doubt)
+        uncertainty = trend.variance, placed.scores * fit.slope_errors, sample.cells
+        details["covariates"] = slope_table(log_composition, covariates, trend.directions, filled, *uncertainty)
     table = {"standard_error": standard_error, "unchanged_share": comparison.unchanged}
-    return Estimate(size, per_group=table, found_groups=judged if groups is None else None, details=details)
+    return Estimate(size, per_group=table, found_groups=reported if groups is None else None, details=details)
 
 
-def _size_and_kind(block: Block, model: Model) -> np.ndarray:
+def _size_and_cluster(block: Block, model: Model) -> np.ndarray:
     placed = model.place(block)
     return np.column_stack([placed.size, placed.membership.argmax(axis=1)])
 

@@ -1,6 +1,7 @@
-"""Sixteen float32 values as one vector of the processor, for kernels in which numba does not find that form itself.
+"""Sixteen float32 values as one vector of the processor, which numba does not make of a loop by itself.
 
-Nothing here checks bounds. A table is a C-ordered float32 array, taken as consecutive rows of `LANES` values.
+Each operation is written in NumPy, which runs when numba is switched off, and then as the LLVM instructions that
+kernels use in its place. Those check no bounds.
 """
 
 from __future__ import annotations
@@ -10,14 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, models, register_model
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
 LANES = 16  # one cache line
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
-_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 
 
 class _Lanes(types.Type):
@@ -28,52 +28,53 @@ _TYPE = _Lanes("sc_wrench.lanes")
 register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
-def blank(n_rows: int, width: int = LANES) -> np.ndarray:
-    """Allocate a table of zeros whose rows start at cache lines."""
-    room = np.zeros(n_rows * width + LANES, np.float32)
-    return room[-room.ctypes.data % 64 // 4 :][: n_rows * width].reshape(n_rows, width)
+def table(columns: np.ndarray) -> np.ndarray:
+    """Pad some columns with zeros to `LANES`, in rows that start at cache lines."""
+    room = np.zeros((len(columns) + 1) * LANES, np.float32)
+    padded = room[-room.ctypes.data % 64 // 4 :][: len(columns) * LANES].reshape(-1, LANES)
+    padded[:, : columns.shape[1]] = columns
+    return padded
+
+
+def zeros() -> np.ndarray:
+    """Start a sum."""
+    return np.zeros(LANES, np.float32)
+
+
+def load(table: np.ndarray, row: int) -> np.ndarray:
+    """Read a row of a table."""
+    return table[row]
+
+
+def store(table: np.ndarray, row: int, vector: np.ndarray) -> None:
+    """Write a row of a table."""
+    table[row] = vector
+
+
+def add_times(total: np.ndarray, factor: Any, vector: np.ndarray) -> np.ndarray:
+    """Add a multiple of a vector."""
+    return total + np.float32(factor) * vector
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    table = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.gep(builder.bitcast(table.data, _VECTOR.as_pointer()), [arguments[1]])
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    row = context.cast(builder, arguments[1], signature.args[1], types.uint64)
+    return builder.gep(builder.bitcast(array.data, _VECTOR.as_pointer()), [row])
 
 
-@_intrinsic
-def load(_: Any, table: Any, row: Any) -> Any:
-    """Read a row of a table."""
-    return _TYPE(table, types.uint64), lambda *call: call[1].load(_address(*call), align=4)
+def _add_times(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    factor = context.cast(builder, arguments[1], signature.args[1], types.float32)
+    first = builder.insert_element(_VECTOR(None), factor, ir.IntType(32)(0))
+    factors = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+    return builder.fadd(arguments[0], builder.fmul(factors, arguments[2], flags=["contract"]), flags=["contract"])
 
 
-@_intrinsic
-def store(_: Any, table: Any, row: Any, value: Any) -> Any:
-    """Write a row of a table."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
-
-    return types.void(table, types.uint64, _TYPE), generate
+def _compile_as(function: Callable[..., Any], typer: Callable[..., Any], generate: Callable[..., Any]) -> None:
+    type_callable(function)(lambda _: typer)
+    lower_builtin(function, types.VarArg(types.Any))(generate)
 
 
-@_intrinsic
-def spread(_: Any, value: Any) -> Any:
-    """Put one number into every lane."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(_VECTOR(None), arguments[0], ir.IntType(32)(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
-
-    return _TYPE(types.float32), generate
-
-
-def _lane_by_lane(build: Callable[[Any, Any, Any], Any]) -> Any:
-    def typed(_: Any, a: Any, b: Any) -> Any:
-        return _TYPE(_TYPE, _TYPE), lambda context, builder, signature, arguments: build(builder, *arguments)
-
-    return _intrinsic(typed)
-
-
-# Only a product may fuse with a sum: the order of the additions is the kernel's to choose.
-plus = _lane_by_lane(lambda builder, a, b: builder.fadd(a, b, flags=["contract"]))
-times = _lane_by_lane(lambda builder, a, b: builder.fmul(a, b, flags=["contract"]))
-least = _lane_by_lane(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+_compile_as(zeros, lambda: _TYPE, lambda *_: _VECTOR(None))
+_compile_as(load, lambda table, row: _TYPE, lambda *call: call[1].load(_address(*call), align=4))
+_compile_as(store, lambda table, row, vector: types.void, lambda *call: call[1].store(call[3][2], _address(*call), 4))
+_compile_as(add_times, lambda total, factor, vector: _TYPE, _add_times)

@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..._blas import one_blas_thread
-from ._axes import Axes, find_axes
-from ._centre import find_centre
-from ._constants import CAP, N_GENES, SAMPLE_CELLS, WELL_COUNTED
-from ._kinds import Kinds, find_kinds
-from ._lanes import blank
+from . import _lanes as lanes
+from ._clusters import Clusters, find_clusters
+from ._components import Components, find_components
+from ._gene_weights import weigh_genes
 from ._offsets import Comparison, group_offsets
 from ._pools import Pools
 from ._sample import Sample, cell_weights
-from ._shares import Shares
-from ._steady import abundant, steady_depth
-from ._sums import weighted_sums
+from ._slopes import find_slopes
+from ._sums import Shares, weighted_sums, weighted_total
 
 if TYPE_CHECKING:
     from ..._counts import Block
 
+N_GENES = 2000  # the most abundant; rarer ones add mostly counting noise
+WELL_COUNTED = 128  # reads a sample: such genes are all used, since a choice among them would favour those that rose
+CLUSTER_CAUTION = 3  # clusters are cut where the counts differ most, which inflates their differences
 MIN_CORRECTION = 0.25  # keeps the factor of a cell positive, however far it lies from the fitted ones
 
 
@@ -34,67 +34,75 @@ class Placed(NamedTuple):
     scores: np.ndarray
 
 
-@dataclass(frozen=True)
-class Model:
-    """Each gene's weight in the steady depth and in each score, and the corrections that follow from the scores."""
+class Model(NamedTuple):
+    """A cell of depth d has the size d × (weighted total × (1 + scores @ slopes) / d)^trust × exp(cluster offset)."""
 
-    weights: np.ndarray  # genes × LANES
+    weights: np.ndarray  # genes × LANES: in the total, and then in each score
     caps: np.ndarray  # the largest share of a cell's depth that each gene counts for
     origin: np.ndarray  # the scores of the mean composition
-    kinds: Kinds
+    clusters: Clusters
     slopes: np.ndarray
-    offsets: np.ndarray  # of each kind
+    offsets: np.ndarray  # of each cluster
+    trust: float  # the power to which the ratio of size to depth is raised
+    reads_per_count: float = 1  # above 1 where the counts lack some of the model's genes
+    cap_slack: float = 0  # added to the caps in the total, by stored models of format 2
 
+    def totals_and_scores(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
+        """Sum each cell's counts. An empty cell is taken as one typical read."""
+        sums = weighted_sums(block, self.weights, self.caps) * block.depth[:, None]
+        if self.cap_slack:
+            sums[:, 0] = weighted_total(block, self.weights[:, 0], self.caps + self.cap_slack)
+        sums[block.depth == 0, : 1 + len(self.origin)] = np.append(1, self.origin)
+        return sums[:, 0], sums[:, 1 : 1 + len(self.origin)] / sums[:, :1] - self.origin
+
+    @one_blas_thread()
     def place(self, block: Block) -> Placed:
-        """Apply the model to each cell on its own (11). An empty cell is placed as if it had one typical read."""
-        sums = weighted_sums(block, self.weights, self.caps).astype(np.float64)
-        filled = block.depth > 0
-        relative = np.where(filled, sums[:, 0], 1)
-        steady = relative * np.where(filled, block.depth, 1)
-        scores = (sums[:, 1 : 1 + len(self.origin)] / relative[:, None] - self.origin) * filled[:, None]
-        membership, scores = self.kinds.place(scores, steady)
-        return Placed(steady * self.correction(membership, scores), membership, scores)
+        """Apply the model to each cell on its own."""
+        totals, scores = self.totals_and_scores(block)
+        membership, scores = self.clusters.posterior(scores, totals)
+        return Placed(self.size(block.depth, totals, membership, scores), membership, scores)
 
-    def correction(self, membership: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """Return what the steady depth is multiplied by."""
-        return np.maximum(1 + scores @ self.slopes, MIN_CORRECTION) * np.exp(membership @ self.offsets)
+    def size(self, depth: np.ndarray, totals: np.ndarray, membership: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """Put the stages together."""
+        corrected = totals * np.maximum(1 + scores @ self.slopes, MIN_CORRECTION)
+        library_size = np.where(depth > 0, depth * self.reads_per_count, 1)
+        return library_size * (corrected / library_size) ** self.trust * np.exp(membership @ self.offsets)
 
 
-@dataclass(frozen=True)
-class Fit:
+class Fit(NamedTuple):
     """A model, with what it takes to compare further groups of cells under it."""
 
     model: Model
-    axes: Axes
-    genes: np.ndarray  # the mask of those that the axes and all comparisons use
+    components: Components
+    genes: np.ndarray  # the mask of those that the components and all comparisons use
     shares: Shares  # of the whole sample
-    doubt: np.ndarray
-    of_kinds: Comparison
+    slope_errors: np.ndarray
+    of_clusters: Comparison
 
 
 @one_blas_thread()
-def fit_model(sample: Sample, n_genes: int, n_jobs: int | None = None) -> Fit:
+def fit_model(sample: Sample, n_genes: int) -> Fit:
     """Learn the model from the cells that were drawn regardless of labels."""
     block = sample.block.first(sample.n_common)
     weight = cell_weights(block.depth)
     weight /= weight.sum()
-    steady = steady_depth(block, n_genes, weight, n_jobs)
-    caps = (CAP[0] * steady.shares * (weight @ (steady.size / block.depth))).astype(np.float32)
-    # Picking the top few among genes that are all well counted would pick those that rose.
-    well_counted = int(np.count_nonzero(steady.shares * (weight @ steady.size) > WELL_COUNTED))
-    genes = abundant(steady.shares, max(N_GENES, min(well_counted, N_GENES * SAMPLE_CELLS // len(weight))))
-    size = steady.size
-    sampled = Shares.of(sample.block, genes, caps, sample.block.depth, n_jobs)
-    shares = sampled._replace(capped=sampled.capped.first(sample.n_common), size=size)
 
-    axes = find_axes(shares, weight)
-    kinds = find_kinds(axes, size, weight)
-    centre = find_centre(axes, shares, weight)
-    weights = blank(n_genes)
-    weights[:, 0], weights[genes, 1 : 1 + len(axes.strength)] = steady.weights, axes.projection
-    model = Model(weights, caps, axes.mean @ axes.projection, kinds, centre.slopes, np.zeros(len(kinds.centres)))
+    gene_weights, caps, abundance, totals, trust = weigh_genes(block, n_genes, weight)
+    least = min(np.sort(abundance)[-N_GENES:][0], WELL_COUNTED / (weight @ totals))
+    genes = abundance > least * (1 - 1e-9)  # ties stay together, so that order does not matter
+    sampled = Shares.of(sample.block, genes, caps)
+    shares = sampled._replace(capped=sampled.capped.first(sample.n_common), size=totals)
 
-    membership, scores = kinds.place(axes.scores, size)
-    pools = Pools.of(membership * weight[:, None], shares._replace(size=size * model.correction(membership, scores)))
-    offsets = group_offsets(pools, kinds.centres, axes)
-    return Fit(replace(model, offsets=offsets.offset), axes, genes, sampled, centre.doubt, offsets)
+    components = find_components(shares, weight)
+    slopes, slope_errors = find_slopes(components, shares, weight, gene_weights[genes])
+    clusters = find_clusters(components, totals, weight)
+    weights = lanes.table(gene_weights[:, None])
+    weights[genes, 1 : 1 + len(slopes)] = components.projection
+    origin = components.mean @ components.projection
+    model = Model(weights, caps, origin, clusters, slopes, np.zeros(len(clusters.centres)), trust)
+
+    membership, scores = clusters.posterior(components.scores, totals)
+    corrected = shares._replace(size=model.size(block.depth, totals, membership, scores))
+    pools = Pools.of(membership * weight[:, None], corrected)
+    comparison = group_offsets(pools, clusters.centres, components, CLUSTER_CAUTION)
+    return Fit(model._replace(offsets=comparison.offset), components, genes, sampled, slope_errors, comparison)

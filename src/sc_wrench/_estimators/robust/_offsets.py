@@ -1,4 +1,4 @@
-"""Corrections for groups and along covariates, from the shifts between pools of their cells."""
+"""Stage 5: an offset for each cluster or label, from the shifts that are left between pools of their cells."""
 
 from __future__ import annotations
 
@@ -9,21 +9,37 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import cg
 from scipy.spatial import KDTree
 
-from ._constants import CHANCE, PARTNERS, USUAL_SHIFT
-from ._shift import find_shifts
+from ..._shift import MAX_TRUSTED_ERROR, USUAL_SHIFT, find_shift
 
 if TYPE_CHECKING:
-    from ._axes import Axes
+    from ._components import Components
     from ._pools import Pools
+
+NEIGHBOURS = 3  # similar groups share the most unchanged genes
+MIN_READS = 8  # the log of fewer is biased
+# A shift fades where its peak is this wide, its error this large, or this share of the genes is in one pool alone.
+MAX_WIDTH, MAX_ERROR, MAX_ABSENT = 0.18, 0.13, 0.08
+USUAL_OFFSET = 0.22  # the prior's standard deviation, which keeps a chain of small groups from moving large ones
+MODULE_SHARE = 0.075  # of a typical gene's dispersion is shared with other genes, so more genes do not average it out
+
+
+class PairShift(NamedTuple):
+    """The shift that is left between two pools."""
+
+    value: float
+    applied: float  # what of it can be trusted
+    clarity: float  # from 0 to 1, where a set of unchanged genes stands out
+    variance: float
+    unchanged: float
 
 
 class Comparison(NamedTuple):
-    """What comparing the groups has shown of each. `unchanged` is NaN where no unchanged genes stand out."""
+    """What comparing the groups has shown of each. `unchanged` is NaN where the counts do not settle the shift."""
 
     offset: np.ndarray  # the log of its correction
     variance: np.ndarray
     unchanged: np.ndarray
-    position: np.ndarray  # mean scores
+    position: np.ndarray  # mean scores, as far as the group's scale still rests on the slopes
     detects: np.ndarray  # groups × genes
 
     def take(self, groups: np.ndarray) -> Comparison:
@@ -34,29 +50,58 @@ class Comparison(NamedTuple):
         )
 
 
-def group_offsets(pools: Pools, position: np.ndarray, axes: Axes) -> Comparison:
-    """Compare each group with those nearest to it, and find the offsets that fit all comparisons best (10)."""
+def compare_pools(pools: Pools, first: int, second: int, dispersion: np.ndarray, caution: float = 1) -> PairShift:
+    """Search for the unchanged genes. With more `caution`, a shift must stand further out of its error."""
+    pair = [first, second]
+    counts, per_cell = pools.shares[pair] * pools.n_reads[pair, None], (1 / pools.n_cells[pair]).sum()
+    changes, reads = pools.log_changes(first, second)
+    counted = reads > MIN_READS
+    genes = counted & (counts > 0.5).all(axis=0)
+    if not genes.any():
+        return PairShift(0, 0, 0, USUAL_SHIFT**2, 0)
+    variances = (1 / (counts[:, genes] + 0.5)).sum(axis=0) + dispersion[genes] * per_cell
+    earlier = np.log(pools.depth_per_size[second] / pools.depth_per_size[first])  # the search starts at library size
+    shift = find_shift(changes[genes] + earlier, np.sqrt(variances))
+    left, variance = shift.value - earlier, shift.standard_error**2 + 1e-6
+
+    with_modules = variance + _shared_variance(dispersion, pools.n_cells[pair])
+    absent = 1 - genes.sum() / counted.sum()
+    doubt = (shift.width / MAX_WIDTH) ** 2 + with_modules / MAX_ERROR**2 + (absent / MAX_ABSENT) ** 2
+    # Shrinking what lies within its error keeps labels that mean nothing from adding noise.
+    by_chance = caution * (variance + shift.width**2) / (left**2 + 1e-12)
+    clarity = np.exp(-(doubt**4))
+    return PairShift(left, left * clarity / (1 + by_chance**2), clarity, variance, shift.unchanged_share)
+
+
+def _shared_variance(dispersion: np.ndarray, n_cells: np.ndarray) -> np.ndarray:
+    return MODULE_SHARE * np.median(dispersion) * (1 / n_cells).sum(axis=-1)
+
+
+def group_offsets(pools: Pools, position: np.ndarray, components: Components, caution: float = 1) -> Comparison:
+    """Compare each group with its nearest, and fit offsets to all these shifts by weighted least squares."""
     n_groups = len(position)
     if n_groups == 1:
         return Comparison(np.zeros(1), np.zeros(1), np.full(1, np.nan), position, pools.shares > 0)
     # Where the scores cannot tell groups apart, their depths break the tie, and not the order of their names.
-    positions = np.column_stack([position * np.sqrt(axes.strength * axes.reality), 1e-6 * np.log(pools.per_read)])
-    nearest = KDTree(positions).query(positions, min(PARTNERS + 1, n_groups))[1]
+    scale = np.sqrt(components.eigenvalues * components.signal)
+    points = np.column_stack([position * scale, 1e-6 * np.log(pools.n_reads)])
+    nearest = KDTree(points).query(points, min(NEIGHBOURS + 1, n_groups))[1]
     pairs = np.column_stack([np.repeat(np.arange(n_groups), nearest.shape[1]), nearest.ravel()])
-    first, second = np.unique(np.sort(pairs[pairs[:, 0] != pairs[:, 1]], axis=1), axis=0).T
-    shifts = find_shifts(pools, first, second, axes.dispersion)
-    by_chance = CHANCE * np.log(len(first)) * shifts.variance / (shifts.mean**2 + 1e-30)
-    clear = shifts.mean * np.maximum(1 - by_chance**2, 0) / (1 + np.square(shifts.variance / USUAL_SHIFT**2))
+    pairs = np.unique(np.sort(pairs[pairs[:, 0] != pairs[:, 1]], axis=1), axis=0)
+    caution *= 1 + np.log(len(pairs))  # of many pairs, some stand out by chance
+    shifts = [compare_pools(pools, *pair, components.dispersion, caution) for pair in pairs.tolist()]
+    shift, applied, clarity, variance, unchanged = np.transpose(shifts)
 
+    # Minimize Σ (offset[a] - offset[b] - applied)² / variance + Σ offset² / USUAL_OFFSET².
     identity = sp.eye_array(n_groups, format="csr")
-    differences = identity[first] - identity[second]
-    weighted = differences.T / shifts.variance
-    system = weighted @ differences + identity / (2 * USUAL_SHIFT) ** 2
-    value = cg(system, weighted @ clear, rtol=1e-8, M=sp.diags_array(1 / system.diagonal()))[0]
-    # All pairs of a group share its cells and its modules of genes, so more of them do not make it surer.
-    total = abs(weighted).sum(axis=1)
-    variance = abs(weighted) @ (shifts.variance + np.square(shifts.mean - differences @ value)) / total / 2
-    unchanged = abs(weighted) @ shifts.unchanged / total
-    return Comparison(
-        value, variance, np.where(2 * variance < (USUAL_SHIFT / 2) ** 2, unchanged, np.nan), position, pools.shares > 0
-    )
+    differences = identity[pairs[:, 0]] - identity[pairs[:, 1]]
+    weighted = differences.T / (variance + _shared_variance(components.dispersion, pools.n_cells[pairs]))
+    system = weighted @ differences + identity / USUAL_OFFSET**2
+    offset = cg(system, weighted @ applied, rtol=1e-8, atol=1e-9, M=sp.diags_array(1 / system.diagonal()))[0]
+
+    # All pairs of a group share its cells, so more of them do not make it surer. Each group has half of a pair's error.
+    mean_of_pairs = abs(weighted) / abs(weighted).sum(axis=1)[:, None]
+    unchanged = np.where(mean_of_pairs @ variance < MAX_TRUSTED_ERROR**2, mean_of_pairs @ unchanged, np.nan)
+    variance = mean_of_pairs @ (variance + np.square(shift - differences @ offset)) / 2
+    position = position * (1 - mean_of_pairs @ clarity)[:, None]
+    return Comparison(offset, variance, unchanged, position, pools.shares > 0)

@@ -1,4 +1,4 @@
-"""Pools of cells, and each gene's log ratio between two of them."""
+"""Pools of cells, and each gene's log fold change between two of them."""
 
 from __future__ import annotations
 
@@ -7,37 +7,38 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from ..._counts import add_rows
+
 if TYPE_CHECKING:
-    from ._shares import Shares
+    from ._sums import Shares
 
 
 class Pools(NamedTuple):
-    """Weighted means of the cells' shares, with one over the number of reads, and of cells, that each is worth."""
+    """Weighted mean shares, with each pool's effective numbers of reads and cells, and its mean depth over size."""
 
     shares: np.ndarray  # pools × genes
-    per_read: np.ndarray
-    per_cell: np.ndarray
+    n_reads: np.ndarray
+    n_cells: np.ndarray
+    depth_per_size: np.ndarray
 
     @classmethod
-    def of(cls, weights: np.ndarray, shares: Shares) -> Pools:
-        """Pool by cells × pools `weights`."""
-        weights = weights / (weights.sum(axis=0) + 1e-300)
-        return cls(shares.pool(weights), 1 / shares.size @ weights**2 + 1e-30, np.square(weights).sum(axis=0))
+    def of(cls, weights: np.ndarray | sp.csc_array, shares: Shares) -> Pools:
+        """Pool by cells × pools `weights`. Sparse ones, from `averaging`, hold each cell once."""
+        if isinstance(weights, np.ndarray):
+            weights = weights / (weights.sum(axis=0) + 1e-300)
+            pooled = shares.pool(weights)
+        else:
+            pooled, by_cell = np.zeros((weights.shape[1], shares.n_genes), np.float32), weights.tocsr()
+            add_rows(shares.capped, pooled, by_cell.indices.astype(np.int64), by_cell.data / shares.size)
+        per_read, per_cell = np.array([1 / shares.size, np.ones_like(shares.size)]) @ weights**2 + 1e-30
+        return cls(pooled, 1 / per_read, 1 / per_cell, shares.capped.depth / shares.size @ weights + 1e-30)
 
-    @classmethod
-    def of_groups(cls, codes: np.ndarray, weight: np.ndarray, shares: Shares) -> Pools:
-        """Pool each cell into its own group."""
-        weight = weight / np.bincount(codes, weight)[codes]
-        per_read, per_cell = np.bincount(codes, weight**2 / shares.size) + 1e-30, np.bincount(codes, weight**2)
-        return cls(shares.pool_groups(codes, weight), per_read, per_cell)
-
-    def log_ratios(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """Return pairs × genes (5)."""
-        return np.log(self.padded(first) / self.padded(second))
-
-    def padded(self, pools: np.ndarray) -> np.ndarray:
-        """Add half a read to the shares, which takes the bias out of a small count's logarithm."""
-        return self.shares[pools] + (self.per_read[pools, None] / 2).astype(np.float32)
+    def log_changes(self, first: int, second: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return each gene's log fold change, and the inverse of its counting variance if it did not change."""
+        pair = [first, second]
+        n_reads, shares = self.n_reads[pair], self.shares[pair].astype(np.float64)
+        logs = np.log(shares + 0.5 / n_reads[:, None])
+        return logs[0] - logs[1], n_reads @ shares / n_reads.sum() / (1 / n_reads).sum() + 1e-30
 
 
 def averaging(codes: np.ndarray, weight: np.ndarray) -> sp.csr_array:

@@ -16,13 +16,13 @@ from ..._geometric import geometric_mean
 from ..._labels import Groups, as_integers
 from ..._report import some, warn
 from .._estimate import Estimate
-from ._kinds import Kinds
-from ._lanes import blank
+from . import _lanes as lanes
+from ._clusters import Clusters
 from ._model import Fit, Model, Placed
 from ._pools import averaging
 from ._sample import Sample, cell_weights
 
-TRUSTED_LOADING = 0.9  # under 1, so that an axis whose genes are all missing stays at its mean
+TRUSTED_LOADING = 0.9  # under 1, so that a component whose genes are all missing stays at its mean
 RIDGE = 1  # in cells
 MAX_GUESSED_LABELS = 128
 MIN_VARIANCE = 0.01  # of the scores within a label
@@ -41,11 +41,11 @@ class Terms(NamedTuple):
 
 
 class StoredModel(NamedTuple):
-    """All that new cells need. The names of the fields are those of the stored format."""
+    """All that new cells need. In these stored names, an axis is a component, and a kind a cluster."""
 
     steady_weights: np.ndarray
     caps: np.ndarray
-    shares: np.ndarray  # each gene's mean share of the steady depth
+    shares: np.ndarray  # each gene's mean share of the weighted total
     axis_genes: np.ndarray
     projection: np.ndarray
     loadings: np.ndarray
@@ -60,18 +60,20 @@ class StoredModel(NamedTuple):
     covariate_means: np.ndarray
     covariate_slopes: np.ndarray
     guessed_labels: np.ndarray  # the positions of those that a cell without a label may have
-    label_support: np.ndarray  # (a constant, then axes) × those labels: their log odds
-    expected_terms: np.ndarray  # (kinds, then axes) × covariates, for cells that lack one
+    label_support: np.ndarray  # (a constant, then components) × those labels: their log odds
+    expected_terms: np.ndarray  # (clusters, then components) × covariates, for cells that lack one
     unit: np.ndarray  # the size that is a factor of 1
     typical_depth: np.ndarray
+    trust: np.ndarray = np.array([1.0])  # the defaults are what format 2 left unsaid
+    cap_slack: np.ndarray = np.array([0.02])
 
     @classmethod
     def read(cls, stored: Mapping[str, Any]) -> StoredModel:
         """Load the arrays, which may be on disk."""
-        return cls(*(np.asarray(stored[name]) for name in cls._fields))
+        return cls(**{name: np.asarray(stored[name]) for name in cls._fields if name in stored})
 
     def covered(self, genes: np.ndarray) -> float:
-        """Return the part of a typical cell's steady depth that lies in some genes."""
+        """Return the part of a typical cell's weighted total that lies in some genes."""
         parts = self.steady_weights * self.shares
         return float(parts[genes].sum() / parts.sum())
 
@@ -90,11 +92,12 @@ class StoredModel(NamedTuple):
         expected[:, 0] = 1 - expected[:, 1:] @ self.origin
         expected *= self.shares[:, None]
         expected[genes] = 0
-        completed = blank(len(genes))
-        completed[:, :n_sums] = weights[genes] @ np.linalg.inv(np.eye(n_sums) - expected.T @ weights)
-        caps = (self.caps[genes] * (self.shares.sum() / self.shares[genes].sum())).astype(np.float32)
-        kinds = Kinds(self.kind_centres, self.kind_frequencies, *self.kind_variances)
-        return Model(completed, caps, self.origin, kinds, self.score_slopes, self.kind_offsets)
+        completed = lanes.table(weights[genes] @ np.linalg.inv(np.eye(n_sums) - expected.T @ weights))
+        reads_per_count = float(self.shares.sum() / self.shares[genes].sum())
+        caps = (self.caps[genes] * reads_per_count).astype(np.float32)
+        clusters = Clusters(self.kind_centres, self.kind_frequencies, *self.kind_variances)
+        stages = self.origin, clusters, self.score_slopes, self.kind_offsets
+        return Model(completed, caps, *stages, self.trust[0], reads_per_count, self.cap_slack[0])
 
 
 @one_blas_thread()
@@ -102,7 +105,7 @@ def pack(fit: Fit, sample: Sample, placed: Placed, terms: Terms, size: np.ndarra
     """Lay out a model, with the final sizes and the depths of the cells that have counts."""
     model, axis_genes = fit.model, np.flatnonzero(fit.genes)
     shares = model.caps / (model.caps.astype(np.float64) @ model.weights[:, 0])
-    shares[axis_genes] = fit.axes.mean
+    shares[axis_genes] = fit.components.mean
     guessed, support = _discriminate(terms, sample, placed)
     stored = StoredModel(
         steady_weights=model.weights[:, 0].copy(),
@@ -110,12 +113,12 @@ def pack(fit: Fit, sample: Sample, placed: Placed, terms: Terms, size: np.ndarra
         shares=shares.astype(np.float32),
         axis_genes=axis_genes,
         projection=model.weights[axis_genes, 1 : 1 + len(model.origin)],
-        loadings=(fit.axes.loadings * fit.axes.reality).astype(np.float32),
+        loadings=(fit.components.loadings * fit.components.signal).astype(np.float32),
         origin=model.origin,
         score_slopes=model.slopes,
-        kind_centres=model.kinds.centres,
-        kind_frequencies=model.kinds.frequencies,
-        kind_variances=np.array([model.kinds.within, model.kinds.gene_noise, model.kinds.read_noise]),
+        kind_centres=model.clusters.centres,
+        kind_frequencies=model.clusters.frequencies,
+        kind_variances=np.array([model.clusters.within, model.clusters.gene_noise, model.clusters.read_noise]),
         kind_offsets=model.offsets,
         labels=terms.groups.names.to_numpy(object),
         label_offsets=terms.offsets,
@@ -126,6 +129,8 @@ def pack(fit: Fit, sample: Sample, placed: Placed, terms: Terms, size: np.ndarra
         expected_terms=_regress(terms.along, sample, placed),
         unit=np.array([geometric_mean(size)]),
         typical_depth=np.array([geometric_mean(depth)]),
+        trust=np.array([model.trust]),
+        cap_slack=np.zeros(1),
     )
     return stored._asdict() | {"term_deviations": terms.along.std(axis=0)}  # which earlier models lack
 
@@ -183,7 +188,7 @@ def _discriminate(terms: Terms, sample: Sample, placed: Placed) -> tuple[np.ndar
 
 
 def _regress(terms: np.ndarray, sample: Sample, placed: Placed) -> np.ndarray:
-    """Predict the covariates' terms from a cell's kind and scores, by ridge regression."""
+    """Predict the covariates' terms from a cell's cluster and scores, by ridge regression."""
     if not terms.any():
         return np.zeros((placed.membership.shape[1] + placed.scores.shape[1], terms.shape[1]))
     common = slice(sample.n_common)

@@ -1,67 +1,96 @@
-"""The loops over counts: moments of each gene, and weighted sums of each cell."""
+"""The loops over counts. Factors for each cell reach them as arrays, lest a division move into the inner loop."""
 
 from __future__ import annotations
 
-from functools import reduce
-from typing import TYPE_CHECKING, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
+from ..._counts import Block, frozen
 from ..._jit import kernel
-from ..._threads import over_lines
 from . import _lanes as lanes
-from ._constants import CAP
 from ._lanes import LANES
 
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from ..._counts import Block
-
-T = TypeVar("T")
-
-ENTRIES_PER_RUN = 2**20
-_, FREE_COUNTS, FREE_SHARE = CAP
-
-# Factors for each cell reach the kernels as arrays: the compiler would move a division into the inner loop.
+FREE_COUNTS = 3  # above every cap, so that counting noise is not trimmed
 
 
-def in_runs(work: Callable[[slice, np.ndarray], T], block: Block, n_jobs: int | None) -> list[T]:
-    """Call `work(rows, their indptr)` on runs of rows that the data alone decide, so that threads change no sum."""
-    return list(over_lines(work, block.indptr, ENTRIES_PER_RUN, n_jobs))
+class Shares(NamedTuple):
+    """Cells × genes, as a sparse table that dense ones multiply: the `capped` counts over each cell's `size`."""
+
+    capped: Block
+    size: np.ndarray
+    n_genes: int
+
+    @classmethod
+    def of(cls, block: Block, genes: np.ndarray, caps: np.ndarray) -> Shares:
+        """Keep the genes of a mask, as shares of the depth."""
+        column = np.where(genes, np.cumsum(genes) - 1, -1).astype(np.int32)
+        indptr, indices = np.zeros_like(block.indptr), np.empty(block.indptr[-1], np.uint32)
+        data = np.empty(len(indices), np.float32)
+        _select_capped(*block, column, caps, indptr, indices, data)
+        capped = Block(*frozen(indptr, indices[: indptr[-1]], data[: indptr[-1]], block.depth))
+        return cls(capped, block.depth, int(genes.sum()))
+
+    def project(self, directions: np.ndarray) -> np.ndarray:
+        """Return `shares @ directions`, for at most `LANES` directions."""
+        sums = weighted_sums(self.capped, lanes.table(directions), np.ones(self.n_genes, np.float32))
+        return sums[:, : directions.shape[1]] * (self.capped.depth / self.size)[:, None]
+
+    def pool(self, weights: np.ndarray) -> np.ndarray:
+        """Return `weights.T @ shares`."""
+        pools = []
+        for part in np.hsplit(weights / self.size[:, None], range(LANES, weights.shape[1], LANES)):
+            total = lanes.table(np.zeros((self.n_genes, 0)))
+            _scatter(*self.capped[:3], lanes.table(part), total)
+            pools.append(total.T[: part.shape[1]])
+        return np.vstack(pools)
 
 
-def moments(
-    block: Block, n_genes: int, size: np.ndarray, weight: np.ndarray, n_jobs: int | None, less: float = 1
-) -> np.ndarray:
-    """Sum each gene's weighted y / s, and y (y - less) / s². Less 1, that leaves sampling noise out of the square."""
-    of_counts, of_squares = weight / size, weight / size**2
-
-    def add(rows: slice, indptr: np.ndarray) -> np.ndarray:
-        total = np.zeros(n_genes, complex)  # two sums in one addition
-        _add_moments(indptr, block.indices, block.data, of_counts[rows], of_squares[rows], float(less), total)
-        return total
-
-    total = reduce(np.add, in_runs(add, block, n_jobs))
+def moments(block: Block, n_genes: int, size: np.ndarray, weight: np.ndarray, less: int) -> np.ndarray:
+    """Sum each gene's weighted y / s, and y (y - less) / s². Less 1, that leaves counting noise out of the square."""
+    total = np.zeros(n_genes, complex)  # two sums in one addition
+    _add_moments(*block[:3], weight / size, weight / size**2, float(less), total)
     return np.array([total.real, total.imag])
 
 
-def weighted_total(block: Block, weights: np.ndarray, n_jobs: int | None) -> np.ndarray:
-    """Sum each cell's counts, with a weight for each gene."""
-    return np.concatenate(in_runs(lambda _, edges: _weighted_total(edges, *block[1:3], weights), block, n_jobs))
+def weighted_total(block: Block, weights: np.ndarray, caps: np.ndarray) -> np.ndarray:
+    """Sum each cell's capped counts, with a weight for each gene."""
+    totals = np.empty(len(block.depth))
+    _weighted_total(*block, weights.astype(np.float64), caps.astype(np.float32), totals)
+    return totals
 
 
 def weighted_sums(block: Block, weights: np.ndarray, caps: np.ndarray) -> np.ndarray:
-    """Multiply each cell's capped counts, over its depth, by genes × `LANES` weights."""
+    """Multiply each cell's capped counts, over its depth, by a genes × `LANES` table of weights."""
     if weights.shape != (len(caps), LANES):  # the loop does not check its bounds
         raise ValueError(f"The model is damaged: its weights have the shape {weights.shape}. Fit it again.")
     per_read = (1 / np.where(block.depth > 0, block.depth, 1)).astype(np.float32)
-    free_share = np.zeros(LANES, np.float32)
-    free_share[0] = FREE_SHARE
-    weights, caps = np.ascontiguousarray(weights, np.float32), np.ascontiguousarray(caps, np.float32)
     sums = np.empty((len(per_read), LANES), np.float32)
-    _weighted_sums(block.indptr, block.indices, block.data, per_read, weights, caps, free_share, sums)
+    _weighted_sums(*block[:3], per_read, *frozen(np.asarray(weights, np.float32), np.asarray(caps, np.float32)), sums)
     return sums
+
+
+@kernel
+def _select_capped(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    depth: np.ndarray,
+    column: np.ndarray,
+    caps: np.ndarray,
+    new_indptr: np.ndarray,
+    new_indices: np.ndarray,
+    new_data: np.ndarray,
+) -> None:
+    size = np.uint64(0)
+    for row in range(len(depth)):
+        reads = depth[row]
+        for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            gene = indices[k]
+            place = column[gene]
+            new_indices[size], new_data[size] = np.uint32(place), min(data[k], caps[gene] * reads + FREE_COUNTS)
+            size += np.uint64(place >= 0)
+        new_indptr[row + 1] = size
 
 
 @kernel
@@ -82,14 +111,20 @@ def _add_moments(
 
 
 @kernel
-def _weighted_total(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    totals = np.empty(len(indptr) - 1)
+def _weighted_total(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    depth: np.ndarray,
+    weights: np.ndarray,
+    caps: np.ndarray,
+    totals: np.ndarray,
+) -> None:
     for row in range(len(totals)):
-        total = 0.0
+        total, reads = 0.0, depth[row]
         for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            total += data[k] * weights[indices[k]]
+            total += min(data[k], caps[indices[k]] * reads + FREE_COUNTS) * weights[indices[k]]
         totals[row] = total
-    return totals
 
 
 @kernel
@@ -100,15 +135,22 @@ def _weighted_sums(
     per_read: np.ndarray,
     weights: np.ndarray,
     caps: np.ndarray,
-    free_share: np.ndarray,
     sums: np.ndarray,
 ) -> None:
     for row in range(len(sums)):
-        scale = lanes.spread(per_read[row])
-        slack = lanes.plus(lanes.spread(FREE_COUNTS * per_read[row]), lanes.load(free_share, 0))
-        a = b = c = d = lanes.spread(0)  # taken in turn, so that no addition waits for the last
+        scale, free = per_read[row], np.float32(FREE_COUNTS) * per_read[row]
+        a = b = c = d = lanes.zeros()  # taken in turn, so that no addition waits for the last
         for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             gene = indices[k]
-            share = lanes.least(lanes.times(lanes.spread(data[k]), scale), lanes.plus(lanes.spread(caps[gene]), slack))
-            a, b, c, d = b, c, d, lanes.plus(a, lanes.times(share, lanes.load(weights, gene)))
-        lanes.store(sums, row, lanes.plus(lanes.plus(a, b), lanes.plus(c, d)))
+            share = min(np.float32(data[k]) * scale, caps[gene] + free)
+            a, b, c, d = b, c, d, lanes.add_times(a, share, lanes.load(weights, gene))
+        lanes.store(sums, row, lanes.add_times(lanes.add_times(a, 1, b), 1, lanes.add_times(c, 1, d)))
+
+
+@kernel
+def _scatter(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, by_cell: np.ndarray, total: np.ndarray) -> None:
+    for row in range(len(by_cell)):
+        weights = lanes.load(by_cell, row)
+        for k in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            gene = indices[k]
+            lanes.store(total, gene, lanes.add_times(lanes.load(total, gene), data[k], weights))
