@@ -6,6 +6,7 @@ import anndata as ad
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+import scanpy as sc
 from helpers import dense
 
 import sc_wrench as sw
@@ -16,7 +17,7 @@ PLOTS = [
 ]
 
 
-@pytest.fixture(params=["0.1.0", "format-2", "0.2.0"])
+@pytest.fixture(params=["0.1.0", "format-2", "0.2.0", "0.3.0"])
 def stored(request):
     return ad.read_h5ad(Path(__file__).with_name(f"{request.param}.h5ad"))
 
@@ -52,12 +53,12 @@ def test_its_record_still_explains_and_guards_the_matrix(stored, tmp_path):
         sw.pp.normalize(stored, allow_fractional=True)
     sw.pp.normalize(stored, layer="counts")
     with ad.settings.override(allow_write_nullable_strings=True):  # older anndata, on a file from pandas 3
-        stored.write_zarr(tmp_path / "again.zarr")
-    np.testing.assert_array_equal(dense(ad.read_zarr(tmp_path / "again.zarr").layers["counts"]), counts)
+        stored.write_h5ad(tmp_path / "again.h5ad")
+    np.testing.assert_array_equal(dense(ad.read_h5ad(tmp_path / "again.h5ad").layers["counts"]), counts)
 
 
-@pytest.mark.parametrize("stored", ["format-2", "0.2.0"], indirect=True)
-def test_format_2_still_applies_its_models_and_gives_its_tables(stored):
+@pytest.mark.parametrize("stored", ["format-2", "0.2.0", "0.3.0"], indirect=True)
+def test_it_still_applies_its_models_and_gives_its_tables(stored):
     query = ad.AnnData(stored.layers["counts"], stored.obs[["group", "outcome"]], stored.var[[]])[:5].copy()
     sw.pp.size_factors(query, fitted_on=stored)
     np.testing.assert_allclose(query.obs["wrench_size_factor"], stored.obs["wrench_size_factor"][:5], rtol=1e-4)
@@ -66,3 +67,12 @@ def test_format_2_still_applies_its_models_and_gives_its_tables(stored):
     assert sw.get.differential(stored)["adjusted_p_value"].lt(0.1).any()
     assert sw.get.composition_ratio(stored, "_$x$", "CD4/8", key="along")["standard_error"] > 0
     assert sw.pl.differential(stored, show=False) is not None
+
+
+@pytest.mark.parametrize("stored", ["0.3.0"], indirect=True)
+def test_format_3_still_gives_its_logarithms_markers_and_ranks(stored):
+    query = ad.AnnData(stored.layers["counts"], stored.obs[[]], stored.var[[]])[:5].copy()
+    sw.pp.normalize(query, fitted_on=stored, log=True, key_added="logged")
+    np.testing.assert_allclose(dense(query.X), dense(stored.layers["logged"][:5]), rtol=1e-4)
+    assert sc.get.rank_genes_groups_df(stored, "CD4/8", key="wrench_markers")["pvals_adj"].lt(0.05).any()
+    assert set(sw.get.differential(stored, key="families")["contrast"]) == {"a/b", "any"}
