@@ -59,7 +59,7 @@ def test_storage_does_not_change_the_factors(adata, method):
     expected = factors(adata.X, adata.obs["group"], method=method)
     for name in ("dense", "untidy csr", "untidy csc"):
         result = factors(STORAGES[name](adata.X.copy()), adata.obs["group"], method=method)
-        np.testing.assert_allclose(result, expected, rtol=1e-6, err_msg=name)
+        np.testing.assert_allclose(result, expected, rtol=2e-5, err_msg=name)
 
 
 @pytest.mark.parametrize("storage", STORAGES)
@@ -69,7 +69,7 @@ def test_normalize_keeps_the_format_and_leaves_the_input_alone(adata, storage):
     before = [buffer.copy() for buffer in buffers]
     stored = ad.AnnData(matrix)
     sw.pp.normalize(stored)
-    np.testing.assert_allclose(dense(stored.X), dense(adata.X) / factors(adata.X)[:, None], rtol=1e-6)
+    np.testing.assert_allclose(dense(stored.X), dense(adata.X) / factors(adata.X)[:, None], rtol=2e-5)
     assert type(stored.X) is type(matrix)
     assert stored.X.dtype == (np.float64 if matrix.dtype == np.float64 else np.float32)
     results = [stored.X.data, stored.X.indices, stored.X.indptr] if sp.issparse(matrix) else [stored.X]

@@ -9,9 +9,11 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from ..._blas import one_blas_thread
+from ._gene_weights import moderated
 from ._offsets import Comparison, compare_pools, group_offsets
 from ._pools import Pools, averaging, sides
 from ._sample import cell_weights
+from ._sums import Shares, moments
 
 if TYPE_CHECKING:
     from ..._labels import Groups
@@ -31,10 +33,24 @@ def compare_groups(fit: Fit, sample: Sample, size: np.ndarray, placed: Placed, g
     # Two mixtures of the same cell types differ by the genes of each type, which would pass for unchanged ones.
     enrichment = means @ placed.membership / fit.model.clusters.frequencies
     weight /= np.einsum("jk,jk->j", placed.membership, np.minimum(enrichment, MAX_ENRICHMENT)[codes]) + LEFT_OVER
-    pools = Pools.of(averaging(codes, weight).T, fit.shares._replace(size=size[sample.cells]))
+    shares = fit.shares._replace(size=size[sample.cells])
+    pools = Pools.of(averaging(codes, weight).T, shares)
+    # Among few samples the components take up all scatter, which would then pass for a wide peak.
+    dispersion, taken_up = fit.components.dispersion, fit.components.signal.sum() / sample.n_common
+    dispersion = dispersion + taken_up * np.maximum(_dispersion_within(pools, shares, codes, weight) - dispersion, 0)
     place = np.full(len(groups), -1)
     place[present] = np.arange(len(present))
-    return group_offsets(pools, means @ placed.scores, fit.components).take(place)
+    return group_offsets(pools, means @ placed.scores, fit.components._replace(dispersion=dispersion)).take(place)
+
+
+def _dispersion_within(pools: Pools, shares: Shares, codes: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Return each gene's squared biological coefficient of variation within the groups."""
+    weight = weight / weight.sum()
+    mean, square = moments(shares.capped, shares.n_genes, shares.size, weight, less=0)
+    frequencies = np.bincount(codes, weight)
+    of_means, residual_share = frequencies @ np.square(pools.shares) + 1e-30, frequencies @ (1 - 1 / pools.n_cells)
+    variance = (square - of_means) / (residual_share + 1e-3) - mean * (weight @ (1 / shares.size))
+    return moderated(np.maximum(variance / of_means, 0), mean + 1e-30, weight)
 
 
 def contrasts(values: np.ndarray, groups: Groups, filled: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import cg
 from scipy.spatial import KDTree
 
-from ..._shift import MAX_TRUSTED_ERROR, USUAL_SHIFT, find_shift
+from ..._shift import MAX_TRUSTED_ERROR, USUAL_SHIFT, WIDE, find_shift
 
 if TYPE_CHECKING:
     from ._components import Components
@@ -28,7 +28,7 @@ class PairShift(NamedTuple):
 
     value: float
     applied: float  # what of it can be trusted
-    clarity: float  # from 0 to 1, where a set of unchanged genes stands out
+    settled: float  # from 0 to 1, where its error can be believed
     variance: float
     unchanged: float
 
@@ -69,8 +69,8 @@ def compare_pools(pools: Pools, first: int, second: int, dispersion: np.ndarray,
     doubt = (shift.width / MAX_WIDTH) ** 2 + with_modules / MAX_ERROR**2 + (absent / MAX_ABSENT) ** 2
     # Shrinking what lies within its error keeps labels that mean nothing from adding noise.
     by_chance = caution * (variance + shift.width**2) / (left**2 + 1e-12)
-    clarity = np.exp(-(doubt**4))
-    return PairShift(left, left * clarity / (1 + by_chance**2), clarity, variance, shift.unchanged_share)
+    settled = np.exp(-((2 * (shift.width / WIDE) ** 2 + with_modules / MAX_TRUSTED_ERROR**2) ** 4))
+    return PairShift(left, left * np.exp(-(doubt**4)) / (1 + by_chance**2), settled, variance, shift.unchanged_share)
 
 
 def _shared_variance(dispersion: np.ndarray, n_cells: np.ndarray) -> np.ndarray:
@@ -90,7 +90,7 @@ def group_offsets(pools: Pools, position: np.ndarray, components: Components, ca
     pairs = np.unique(np.sort(pairs[pairs[:, 0] != pairs[:, 1]], axis=1), axis=0)
     caution *= 1 + np.log(len(pairs))  # of many pairs, some stand out by chance
     shifts = [compare_pools(pools, *pair, components.dispersion, caution) for pair in pairs.tolist()]
-    shift, applied, clarity, variance, unchanged = np.transpose(shifts)
+    shift, applied, settled, variance, unchanged = np.transpose(shifts)
 
     # Minimize Σ (offset[a] - offset[b] - applied)² / variance + Σ offset² / USUAL_OFFSET².
     identity = sp.eye_array(n_groups, format="csr")
@@ -101,7 +101,8 @@ def group_offsets(pools: Pools, position: np.ndarray, components: Components, ca
 
     # All pairs of a group share its cells, so more of them do not make it surer. Each group has half of a pair's error.
     mean_of_pairs = abs(weighted) / abs(weighted).sum(axis=1)[:, None]
-    unchanged = np.where(mean_of_pairs @ variance < MAX_TRUSTED_ERROR**2, mean_of_pairs @ unchanged, np.nan)
+    settled = mean_of_pairs @ settled
     variance = mean_of_pairs @ (variance + np.square(shift - differences @ offset)) / 2
-    position = position * (1 - mean_of_pairs @ clarity)[:, None]
+    unchanged = np.where((settled > 0.5) & (2 * variance < MAX_TRUSTED_ERROR**2), mean_of_pairs @ unchanged, np.nan)
+    position = position * (1 - settled)[:, None]
     return Comparison(offset, variance, unchanged, position, pools.shares > 0)
