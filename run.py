@@ -13,7 +13,10 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-COMMANDS = {"quickstart": (".", ["tutorials/quickstart.py"]), "test": (".[test]", ["-m", "pytest"])}
+COMMANDS = {
+    "quickstart": (".", ["tutorials/quickstart.py"]),
+    "test": (".[test]", ["-m", "pytest", "--numprocesses=auto"]),
+}
 
 if __name__ == "__main__":
     if len(sys.argv) < 2 or sys.argv[1] not in COMMANDS:
@@ -26,5 +29,6 @@ if __name__ == "__main__":
     if not python.exists():
         venv.create(folder, with_pip=True, symlinks=os.name != "nt")
     print(f"Installing into {folder} (a few minutes the first time)", flush=True)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the tests take a process for each core
     install = [python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--editable", requirement]
     sys.exit(subprocess.call(install, cwd=ROOT) or subprocess.call([python, *arguments, *sys.argv[2:]], cwd=ROOT))

@@ -98,7 +98,7 @@ def crohns():
 
 
 def confirmed_in_cohorts(method):
-    """Test cancer in each of five cohorts. The other four confirm a call by its sign at p < 0.05, by van Elteren's test."""
+    """Test cancer in each cohort. The other four confirm a call by its sign at p < 0.05, by van Elteren's test."""
     adata = read("wirbel2019_crc", least_depth=1)
     adata.obs["x"] = (adata.obs["group"] == "CRC").astype(int)
     cohorts = [adata[rows] for rows in adata.obs.groupby("study", observed=True).indices.values()]

@@ -104,13 +104,11 @@ def coverage():
             table = ours(adata, "~ block + x" if study.block else "~ x", contrast="x").join(adata.var).dropna()
             inside.append(table.assign(inside=table["log2_truth"].between(table["low"], table["high"])))
         table = pd.concat(inside)
-        print(
-            f"{name}: {table['inside'].mean():.1%}; of changed features {table['inside'][table['sign'] != 0].mean():.1%}"
-        )
+        print(f"{name}: {table['inside'].mean():.1%}; if changed {table['inside'][table['sign'] != 0].mean():.1%}")
 
 
 def by_levels():
-    """Ten tables in one call, of which one responds: the false calls of all, and the power beside a test of it alone."""
+    """Ten tables in one call, of which one responds: the false calls of all, and that one's power."""
     for name in ("T cells, pooled", "Yeast", "Human cell lines", "Stool, Belgian"):
         study, rows = STUDIES[name], []
         source = read(study.data, study.query, 0 if study.pooled else 500)

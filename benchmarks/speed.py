@@ -30,33 +30,38 @@ def took(function, adata, groupby, repeats=3):
 
 def resampled(data, name):
     adata = ad.read_h5ad(data / f"{name}.h5ad")
+    sw.pp.size_factors(adata)
     cells = np.random.default_rng(0).integers(adata.n_obs, size=100_000)
-    return ad.AnnData(adata.X[cells].astype(np.float32), {"group": adata.obs["cell_type"].array[cells]})
+    return ad.AnnData(adata.X[cells].astype(np.float32), {"group": adata.obs["wrench_group"].array[cells]})
 
 
 def real_cells(data):
-    for name in ("baron2016_mouse1", "zheng2017_pbmc_facs"):
+    for name in ("baron2016_mouse1", "pbmc3k"):
         print(name)
         beside_scanpy(data, resampled(data, name))
 
 
 def beside_scanpy(_, adata=None):
-    """Take turns, since the machine's speed drifts, and print the quartiles of 15 calls."""
+    """Take turns, since the machine's speed drifts, and print the quartiles of 6 calls."""
     adata = large_input() if adata is None else adata
     by_gene = ad.AnnData(adata.X.tocsc(), adata.obs)
     calls = {
         "scanpy": (baseline, adata.copy),
         "labels": (partial(sw.pp.normalize, groupby="group"), partial(shell, adata)),
         "no labels": (sw.pp.normalize, partial(shell, adata)),
+        "w2": (partial(sw.pp.normalize, groupby="group", method="w2"), partial(shell, adata)),
         "CSC, labels": (partial(sw.pp.normalize, groupby="group"), partial(shell, by_gene)),
     }
-    times = np.hstack([[timings(*call, 3) for call in calls.values()] for _ in range(5)])
+    times = np.hstack([[timings(*call, 3) for call in calls.values()] for _ in range(2)])
     print(f"{adata.X.nnz / adata.n_obs:.0f} nonzeros a cell")
     for name, own in zip(calls, times, strict=True):
         print(f"{name}: {np.quantile(own, [0.25, 0.5, 0.75]).round(3)} s, {np.median(own) / np.median(times[0]):.2f} x")
-    print(f"scanpy on CSC: {seconds(baseline, by_gene.copy, 3):.2f} s")
     memory = added_bytes(partial(sw.pp.size_factors, groupby="group"), shell(adata)) / matrix_bytes(adata)
     print(f"size_factors adds {memory:.1%} of the matrix's memory")
+    with tempfile.TemporaryDirectory() as folder:
+        adata.write_h5ad(path := Path(folder, "counts.h5ad"))
+        memory = added_bytes(sw.pp.size_factors, ad.read_h5ad(path, backed="r")) / matrix_bytes(adata)
+    print(f"and {memory:.1%} on a backed file")
 
 
 def groups(_):

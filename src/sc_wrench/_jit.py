@@ -12,7 +12,9 @@ from typing import Any, TypeVar
 
 import numba
 import numba.extending
+import numpy as np
 from llvmlite import ir
+from numba.cpython.unsafe import numbers
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -32,6 +34,11 @@ def kernel(function: F) -> F:
         return numba.njit(**options)(function)
 
 
+def instructions(intrinsic: Callable[..., Any], plain: Callable[..., Any]) -> Callable[..., Any]:
+    """Give kernels a numba intrinsic, or its `plain` form where numba is switched off."""
+    return plain if numba.config.DISABLE_JIT else intrinsic
+
+
 def _prefetch(_: Any, array: Any, position: Any) -> Any:
     """In a kernel, ask the processor to fetch an item that is needed soon. It may lie beyond the array's end."""
 
@@ -46,7 +53,8 @@ def _prefetch(_: Any, array: Any, position: Any) -> Any:
     return numba.types.void(array, numba.types.uint64), generate
 
 
-prefetch: Callable[[Any, Any], None] = numba.extending.intrinsic(_prefetch)
+prefetch = instructions(numba.extending.intrinsic(_prefetch), lambda array, position: None)
+trailing_zeros = instructions(numbers.trailing_zeros, lambda word: np.bitwise_count(~word & (word - np.uint64(1))))
 
 
 @cache

@@ -1,8 +1,6 @@
 """Storage, values and labels as users have them, for every method."""
 
 import multiprocessing
-import subprocess
-import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -148,13 +146,12 @@ def test_any_kind_of_label_works_and_is_stored(adata, kind, tmp_path):
     np.testing.assert_allclose(adata.obs["wrench_size_factor"], expected, rtol=1e-6)
     assert set(adata.uns["wrench"]["groups"].index) == set(adata.obs.pop("label").astype(str))
     adata.write_h5ad(tmp_path / "a.h5ad")
-    adata.write_zarr(tmp_path / "a.zarr")
-    for reread in (ad.read_h5ad(tmp_path / "a.h5ad"), ad.read_zarr(tmp_path / "a.zarr")):
-        assert reread.uns["wrench"]["groups"].to_csv() == adata.uns["wrench"]["groups"].to_csv()
-        with pytest.raises(ValueError, match="already normalized"):
-            sw.pp.normalize(reread, allow_fractional=True)
-        sw.pp.normalize(reread, layer="counts")
-        reread.write_h5ad(tmp_path / "again.h5ad")
+    reread = ad.read_h5ad(tmp_path / "a.h5ad")
+    assert reread.uns["wrench"]["groups"].to_csv() == adata.uns["wrench"]["groups"].to_csv()
+    with pytest.raises(ValueError, match="already normalized"):
+        sw.pp.normalize(reread, allow_fractional=True)
+    sw.pp.normalize(reread, layer="counts")
+    reread.write_h5ad(tmp_path / "again.h5ad")
 
 
 def test_several_columns_combine_without_collisions(adata):
@@ -280,16 +277,6 @@ def test_a_forked_child_can_call_again():
     expected = factors(counts)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         np.testing.assert_array_equal(pool.apply_async(factors, (counts,)).get(timeout=120), expected)
-
-
-def test_normalizing_imports_nothing_heavy():
-    program = (
-        "import sys, anndata; before = set(sys.modules); import sc_wrench as sw;"
-        "sw.pp.normalize(sw.datasets.simulate(50, 50));"
-        "heavy = {'matplotlib', 'dask', 'sklearn', 'scanpy', 'scipy.stats', 'scipy.optimize', 'scipy.interpolate'};"
-        "print(*heavy & (set(sys.modules) - before))"
-    )
-    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout == "\n"
 
 
 @given(seed=st.integers(0, 1000), n_cells=st.integers(1, 3000), share=st.sampled_from([0.02, 0.5, 1]))

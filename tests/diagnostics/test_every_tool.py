@@ -1,8 +1,5 @@
 """What all diagnostics promise, whatever the storage and the state of the AnnData."""
 
-import subprocess
-import sys
-
 import anndata as ad
 import dask.array as da
 import matplotlib.pyplot as plt
@@ -149,9 +146,3 @@ def test_plots_read_no_counts(adata, plot, monkeypatch):
         run(tool, adata)
     monkeypatch.delattr("sc_wrench._counts.Counts._run")
     assert len(drawn(plot, adata))
-
-
-def test_tools_import_no_plotting():
-    names = ", ".join(f"sw.tl.{tool}" for tool in TOOLS)
-    script = f"import sys, sc_wrench as sw; {names}; sys.exit(bool({{'matplotlib', 'scanpy'}} & set(sys.modules)))"
-    subprocess.run([sys.executable, "-c", script], check=True)

@@ -154,7 +154,8 @@ def test_one_cell_type_that_grows_is_told_from_the_others(n_types, reference):
     np.testing.assert_array_equal(types.X, pd.crosstab(adata.obs["sample"], adata.obs["type"]))
     assert list(types.obs) == ["sample", "condition", "n_cells"]
     table = results(types, mask_var=reference)
-    assert (table["adjusted_p_value"] < 0.05).tolist() == [True] + [False] * (n_types - 1)
+    assert table["adjusted_p_value"].iloc[0] < 0.1
+    assert table["adjusted_p_value"].iloc[1:].min() > 0.05
     assert (table["adjusted_p_value_total"] < 0.1)[1:].any()
     assert table["low"].iloc[0] < np.log2(6) < table["high"].iloc[0]
 

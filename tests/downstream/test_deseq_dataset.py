@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import anndata as ad
 import numpy as np
 import pandas as pd
@@ -142,11 +139,6 @@ def test_refusals_name_the_cause(samples, monkeypatch):
     monkeypatch.setattr(_deseq_dataset, "MAX_ENTRIES", 100)
     with pytest.raises(ValueError, match=r"scanpy\.get\.aggregate"):
         sw.get.deseq_dataset(samples, "~group")
-
-
-def test_pydeseq2_is_imported_only_on_use():
-    code = "import sys, sc_wrench as sw; sw.get.deseq_dataset; assert 'pydeseq2' not in sys.modules"
-    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_the_variance_stabilizing_transform_keeps_our_factors():

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import anndata as ad
 import numpy as np
 import pandas as pd
@@ -69,13 +66,3 @@ def test_bad_input(atlas):
         sw.pp.composition(cells(sample=["a", "b"], score=[0.5, 0.2]), "sample", "score")
     with pytest.warns(UserWarning, match="coarsest to the finest"):
         sw.pp.composition(atlas, "sample", ["type", "lineage"])
-
-
-def test_heavy_libraries_are_not_imported():
-    code = """
-import sys, anndata as ad, sc_wrench as sw
-sw.pp.composition(ad.AnnData(obs={"sample": ["a", "b"], "type": ["T", "B"]}), "sample", "type")
-sw.tl.relative_shift
-assert not {"sklearn", "matplotlib"} & set(sys.modules)
-"""
-    subprocess.run([sys.executable, "-c", code], check=True)

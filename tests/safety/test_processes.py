@@ -23,11 +23,17 @@ def output(program, **options):
     ).stdout
 
 
-def test_no_threading_layer_is_started_and_no_start_method_fixed():
+def test_a_new_process_imports_nothing_heavy_and_starts_no_threading_layer():
     program = """
+import sys, anndata
+before = set(sys.modules)
 import multiprocessing, numba, sc_wrench as sw, sc_wrench._report
 sc_wrench._report.QUIET_SECONDS = 0
 sw.pp.normalize(sw.datasets.simulate(2500, 3000))
+assert not {"dask", "scipy.stats", "scipy.optimize", "scipy.interpolate"} & (set(sys.modules) - before)
+sw.pp.composition(anndata.AnnData(obs={"sample": ["a", "b"], "type": ["T", "B"]}), "sample", "type")
+[getattr(sw.tl, tool) for tool in sw.tl.__all__], sw.get.deseq_dataset
+assert not {"matplotlib", "sklearn", "scanpy", "pydeseq2"} & (set(sys.modules) - before)
 multiprocessing.set_start_method("spawn")
 try:
     print(numba.threading_layer())

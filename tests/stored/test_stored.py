@@ -1,5 +1,6 @@
 """What any release stored must open whole, and plot, in every later one."""
 
+from functools import cache
 from pathlib import Path
 
 import anndata as ad
@@ -17,9 +18,14 @@ PLOTS = [
 ]
 
 
+@cache
+def read(release):
+    return ad.read_h5ad(Path(__file__).with_name(f"{release}.h5ad"))
+
+
 @pytest.fixture(params=["0.1.0", "format-2", "0.2.0", "0.3.0"])
 def stored(request):
-    return ad.read_h5ad(Path(__file__).with_name(f"{request.param}.h5ad"))
+    return read(request.param).copy()
 
 
 def test_its_regression_still_predicts(stored):
@@ -35,6 +41,7 @@ def test_its_factors_still_reach_pydeseq2(stored):
     np.testing.assert_array_equal(dataset.X, dense(stored.layers["counts"]))
 
 
+@pytest.mark.parametrize("stored", ["0.1.0", "0.2.0", "0.3.0"], indirect=True)
 @pytest.mark.parametrize("plot", PLOTS)
 def test_it_plots(stored, plot):
     getattr(sw.pl, plot)(stored, show=False)
@@ -44,7 +51,7 @@ def test_it_plots(stored, plot):
     assert any(ax.has_data() for ax in figure.axes)
 
 
-def test_its_record_still_explains_and_guards_the_matrix(stored, tmp_path):
+def test_its_record_still_explains_and_guards_the_matrix(stored):
     counts, record = dense(stored.layers["counts"]), stored.uns["wrench"]
     divisors = stored.obs["wrench_size_factor"].to_numpy() / record["scale"]
     np.testing.assert_allclose(dense(stored.X), counts / divisors[:, None], rtol=1e-6)
@@ -52,9 +59,17 @@ def test_its_record_still_explains_and_guards_the_matrix(stored, tmp_path):
     with pytest.raises(ValueError, match="already normalized"):
         sw.pp.normalize(stored, allow_fractional=True)
     sw.pp.normalize(stored, layer="counts")
+    np.testing.assert_array_equal(dense(stored.layers["counts"]), counts)
+
+
+@pytest.mark.parametrize("stored", ["0.1.0", "0.3.0"], indirect=True)
+def test_it_survives_zarr(stored, tmp_path):
     with ad.settings.override(allow_write_nullable_strings=True):  # older anndata, on a file from pandas 3
-        stored.write_h5ad(tmp_path / "again.h5ad")
-    np.testing.assert_array_equal(dense(ad.read_h5ad(tmp_path / "again.h5ad").layers["counts"]), counts)
+        stored.write_zarr(tmp_path / "again.zarr")
+    again = ad.read_zarr(tmp_path / "again.zarr")
+    assert set(again.uns) == set(stored.uns)
+    sw.pp.normalize(again, layer="counts")
+    np.testing.assert_array_equal(dense(again.layers["counts"]), dense(stored.layers["counts"]))
 
 
 @pytest.mark.parametrize("stored", ["format-2", "0.2.0", "0.3.0"], indirect=True)

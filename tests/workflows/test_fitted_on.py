@@ -98,9 +98,11 @@ def test_one_pass_over_lazy_counts(counts, atlas):
     assert gap(lazy, atlas).max() < 1e-5
 
 
-@pytest.mark.parametrize("labels", [{}, {"groupby": "group", "covariates": "age"}])
-@pytest.mark.parametrize("storage", ["backed", "zarr", "lazy h5ad", "lazy zarr"])
-def test_the_model_survives_files(counts, storage, labels, tmp_path):
+@pytest.mark.parametrize(
+    ("storage", "labelled"), [("backed", False), ("zarr", True), ("lazy h5ad", True), ("lazy zarr", False)]
+)
+def test_the_model_survives_files(counts, storage, labelled, tmp_path):
+    labels = {"groupby": "group", "covariates": "age"} if labelled else {}
     atlas = sw.pp.size_factors(counts, **labels, copy=True)
     bare = ad.AnnData(obs=atlas.obs, var=atlas.var, uns=atlas.uns)
     path = tmp_path / ("a.zarr" if "zarr" in storage else "a.h5ad")

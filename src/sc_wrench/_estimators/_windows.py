@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from .._counts import Block
-from .._jit import kernel
+from .._jit import kernel, trailing_zeros
 from ._order import median, order_statistics
 
 STEP = 5  # between the sizes of windows

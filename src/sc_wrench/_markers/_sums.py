@@ -6,7 +6,6 @@ come with two moments of the harmonic number of K, by which such counts are rank
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numba.extending
@@ -14,7 +13,7 @@ import numpy as np
 from llvmlite import ir
 
 from .._counts import Block, Counts, aligned_zeros
-from .._jit import kernel
+from .._jit import instructions, kernel
 from .._thinning import MAX_KEPT, Thinning, log_and_slope, thinning
 
 LOG, LOG_SQUARED, COUNT, SEEN, TWO_OR_MORE, MANY, LOG_OF_MANY, SQUARE_OF_MANY = range(8)
@@ -69,7 +68,10 @@ def _add_line(_: Any, target: Any, line: Any, source: Any, source_line: Any) -> 
     return numba.types.void(target, numba.types.uint64, source, numba.types.uint64), generate
 
 
-add_line: Callable[[Any, Any, Any, Any], None] = numba.extending.intrinsic(_add_line)
+add_line = instructions(
+    numba.extending.intrinsic(_add_line),
+    lambda target, line, source, source_line: np.add.at(target, line, source[source_line]),
+)
 
 
 @kernel

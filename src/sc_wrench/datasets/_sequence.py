@@ -6,9 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 import scipy.sparse as sp
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from .._jit import kernel
+from .._jit import kernel, trailing_zeros
 from .._threads import in_threads, run_edges
 
 WORK_PER_TASK = 2**24

@@ -89,7 +89,7 @@ def group_offsets(pools: Pools, position: np.ndarray, components: Components, ca
     pairs = np.column_stack([np.repeat(np.arange(n_groups), nearest.shape[1]), nearest.ravel()])
     pairs = np.unique(np.sort(pairs[pairs[:, 0] != pairs[:, 1]], axis=1), axis=0)
     caution *= 1 + np.log(len(pairs))  # of many pairs, some stand out by chance
-    shifts = [compare_pools(pools, *pair, components.dispersion, caution) for pair in pairs.tolist()]
+    shifts = [compare_pools(pools, a, b, components.dispersion, caution) for a, b in pairs.tolist()]
     shift, applied, settled, variance, unchanged = np.transpose(shifts)
 
     # Minimize Σ (offset[a] - offset[b] - applied)² / variance + Σ offset² / USUAL_OFFSET².

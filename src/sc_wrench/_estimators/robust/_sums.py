@@ -66,7 +66,8 @@ def weighted_sums(block: Block, weights: np.ndarray, caps: np.ndarray) -> np.nda
         raise ValueError(f"The model is damaged: its weights have the shape {weights.shape}. Fit it again.")
     per_read = (1 / np.where(block.depth > 0, block.depth, 1)).astype(np.float32)
     sums = np.empty((len(per_read), LANES), np.float32)
-    _weighted_sums(*block[:3], per_read, *frozen(np.asarray(weights, np.float32), np.asarray(caps, np.float32)), sums)
+    weights, caps = frozen(np.asarray(weights, np.float32), np.asarray(caps, np.float32))
+    _weighted_sums(*block[:3], per_read, weights, caps, sums)
     return sums
 
 
