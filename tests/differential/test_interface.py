@@ -226,6 +226,14 @@ def test_a_few_hundred_cells_are_noticed(names):
 
 
 @pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("per_side", [1, 2])
+def test_donors_that_the_design_holds_are_no_repeats(per_side):
+    adata = study((10 * per_side, 10 * per_side))
+    adata.obs["donor"] = np.tile(list("abcdefghij"), 2 * per_side)
+    assert results(adata, "~ donor + condition")["p_value"].median() == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.filterwarnings("error")
 def test_repeated_samples_are_noticed_and_cohorts_are_not(real_data):
     daily, cancer = real_data("vandeputte2021_daily"), real_data("wirbel2019_crc")
     daily.obs["x"] = (daily.obs["day"] > 20) ^ (daily.obs["group"].cat.codes % 2 == 0)

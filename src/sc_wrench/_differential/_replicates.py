@@ -24,9 +24,16 @@ def design_effects(
     features = np.argsort(-np.sqrt(counts).sum(axis=0), kind="stable")[:PROBED_FEATURES]
     values = common_logs(counts.take(features, axis=1), log_shares_kept(np.log(size), design)).values
     residuals = values - design.basis @ (design.basis.T @ values)
-    independent = np.sum(contrast.weights**2, axis=1) @ residuals**2 + 1e-12
-    effects = []
-    for codes in clusterings:
-        parts = (sp.csr_array((weights, (codes, np.arange(len(codes))))) @ residuals for weights in contrast.weights.T)
-        effects.append(float(np.median(sum(np.sum(part**2, axis=0) for part in parts) / independent)))
-    return effects
+
+    def sandwich(codes: np.ndarray) -> tuple[np.ndarray, float]:
+        """Return each feature's variance from the clusters' sums, and what independent errors of variance 1 give."""
+        sums = sp.vstack([sp.csr_array((weights, (codes, np.arange(len(codes))))) for weights in contrast.weights.T])
+        expected = np.sum(contrast.weights**2) - np.sum((sums @ design.basis) ** 2)
+        return np.sum((sums @ residuals) ** 2, axis=0) + 1e-12, expected + 1e-12
+
+    independent, usual = sandwich(np.arange(len(counts)))
+    # Fitting a pair's mean makes its residuals mirror each other, which doubles their sum's variance by itself.
+    return [
+        float(np.median(variances / independent) / max(expected / usual, 1))
+        for variances, expected in map(sandwich, clusterings)
+    ]
