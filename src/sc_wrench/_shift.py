@@ -78,7 +78,7 @@ def _posterior(changes: np.ndarray, variances: np.ndarray, weights: np.ndarray) 
     n_features, ranks = len(changes), np.cumsum(weights) - weights / 2
     mean = weights @ changes
     spread, log_variances = weights @ np.square(changes - mean), np.log(variances)
-    true_spread = max(spread - weights @ variances, 0)
+    true_spread = max(float(spread - weights @ variances), 0)
     typical = weights @ log_variances
     edges = np.interp(np.linspace(0.01, 0.99, CANDIDATES + 1), ranks, changes)
     edges += np.linspace(-2, 2, CANDIDATES + 1) * math.sqrt(math.exp(typical) / n_features)
@@ -92,18 +92,13 @@ def _posterior(changes: np.ndarray, variances: np.ndarray, weights: np.ndarray) 
         (changes, log_variances), weights = means, totals[totals > 0]
         variances = np.exp(log_variances)
 
-    scale = (variances + spread * WIDTHS[:, None, None]).astype(np.float32)  # widths × 1 × features
-    distance = np.square(changes - shifts[:, None]).astype(np.float32) / scale
-    peak = np.exp(-0.5 * np.minimum(distance, 100)) / np.sqrt(2 * np.float32(np.pi) * scale)
-    shares = FORMS[:, :1, None, None]
-    others = np.array(
-        [
-            _others(form, changes - shifts[:, None], mean - shifts[:, None], spread, true_spread, variances)
-            for form in FORMS
-        ]
-    )[:, None]
-    fit = n_features * (np.log(shares * peak + (1 - shares) * others) @ weights.astype(np.float32)).astype(np.float64)
-    fit = (fit + PRIOR_UNCHANGED * np.log(shares[..., 0])) / (1 + n_features / INDEPENDENT_FEATURES)
+    distances, variances = (changes - shifts[:, None]).astype(np.float32), variances.astype(np.float32)
+    precision = 1 / (variances + (spread * WIDTHS).astype(np.float32)[:, None, None])  # widths × 1 × features
+    peak = np.exp(np.maximum(-precision / 2 * np.square(distances), -50)) * np.sqrt(precision / (2 * math.pi))
+    others = _others(distances, (mean - shifts[:, None]).astype(np.float32), float(spread), true_spread, variances)
+    shares, weights = FORMS[:, :1, None], (n_features * weights).astype(np.float32)
+    fit = np.array([np.log(peak + over_share) @ weights for over_share in (1 / shares - 1) * others], np.float64)
+    fit = (fit + (n_features + PRIOR_UNCHANGED) * np.log(shares)) / (1 + n_features / INDEPENDENT_FEATURES)
 
     belief = np.tensordot(FORM_PRIOR, np.exp(fit - fit.max()), 1)  # widths × shifts
     belief *= np.outer(WIDTH_PRIOR, steps / (1 + (shifts / USUAL_SHIFT) ** 2))
@@ -115,32 +110,22 @@ def _posterior(changes: np.ndarray, variances: np.ndarray, weights: np.ndarray) 
 
 
 def _others(
-    form: np.ndarray,
-    distances: np.ndarray,
-    to_mean: np.ndarray,
-    spread: float,
-    true_spread: float,
-    variances: np.ndarray,
+    distances: np.ndarray, to_mean: np.ndarray, spread: float, true_spread: float, variances: np.ndarray
 ) -> np.ndarray:
-    """Return the changed features' density, as shifts × features. Their moments are those that the peak leaves."""
-    share, one_sided, two_sided = form
+    """Return the changed features' density, as forms × shifts × features, with the moments that the peak leaves."""
+    share, one_sided, two_sided = FORMS.T[..., None, None]
     density = (1 - one_sided - two_sided) * _student(distances - to_mean, spread + variances)
     gap, mean_square = to_mean / (1 - share), (true_spread + to_mean**2) / (1 - share)
-    if one_sided:
-        density += one_sided * _student(
-            distances - gap, np.maximum(mean_square - gap**2, MIN_SCATTER * gap**2) + variances
-        )
-    if two_sided:
-        reach = np.sqrt(mean_square / (1 + MIN_SCATTER))
-        density += (
-            two_sided
-            / 2
-            * sum(_student(distances - side, MIN_SCATTER * reach**2 + variances) for side in (reach, -reach))
-        )
+    scatter, reach = np.maximum(mean_square - gap**2, MIN_SCATTER * gap**2), np.sqrt(mean_square / (1 + MIN_SCATTER))
+    for form in np.flatnonzero(one_sided):
+        density[form] += one_sided[form] * _student(distances - gap[form], scatter[form] + variances)
+    for form in np.flatnonzero(two_sided):
+        for side in (reach[form], -reach[form]):
+            density[form] += two_sided[form] / 2 * _student(distances - side, MIN_SCATTER * side**2 + variances)
     return density
 
 
 def _student(distances: np.ndarray, squared_scale: np.ndarray) -> np.ndarray:
     """Return the density of Student's t with 4 degrees of freedom."""
-    falloff = (1 / (1 + np.square(distances) / squared_scale / 4)).astype(np.float32)
-    return 3 / 8 * np.square(falloff) * np.sqrt(falloff / squared_scale.astype(np.float32))
+    inverse = 1 / (squared_scale + np.square(distances / 2))
+    return 3 / 8 * np.square(squared_scale * inverse) * np.sqrt(inverse)
