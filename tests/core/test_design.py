@@ -110,6 +110,16 @@ def test_conditions_that_differ_only_in_their_mix_of_communities_shift_nothing(r
     assert error(factors(adata.X, treated), factors(adata.X)) < 0.04
 
 
+def test_a_label_of_four_cells_does_not_move_the_large_ones_against_each_other(real_data):
+    adata = real_data("pbmc_10x_v2_v3")
+    labels = adata.obs["cell_type"].to_numpy(str)
+    large = ~np.isin(labels, ["Other", "NK cell", "Dendritic cell"])
+    for seed in range(4):
+        counts = adata.X.copy()
+        counts.data = np.random.default_rng(seed).binomial(counts.data, 0.6)
+        assert error(factors(counts, labels)[large], factors(counts)[large]) < 0.025
+
+
 def test_barcodes_of_ambient_reads_do_not_move_the_cells():
     rng, cells = np.random.default_rng(0), sw.datasets.simulate(300, 500).X
     soup = dense(cells).sum(axis=0, dtype=float)

@@ -95,7 +95,9 @@ def group_offsets(pools: Pools, position: np.ndarray, components: Components, ca
     # Minimize Σ (offset[a] - offset[b] - applied)² / variance + Σ offset² / USUAL_OFFSET².
     identity = sp.eye_array(n_groups, format="csr")
     differences = identity[pairs[:, 0]] - identity[pairs[:, 1]]
-    weighted = differences.T / (variance + _shared_variance(components.dispersion, pools.n_cells[pairs]))
+    # A group of a few cells follows its large neighbours, and must not move them against each other.
+    smallness = np.sqrt((per_cell := (1 / pools.n_cells[pairs]).sum(axis=1)) / per_cell.min())
+    weighted = differences.T / (smallness * (variance + _shared_variance(components.dispersion, pools.n_cells[pairs])))
     system = weighted @ differences + identity / USUAL_OFFSET**2
     offset = cg(system, weighted @ applied, rtol=1e-8, atol=1e-9, M=sp.diags_array(1 / system.diagonal()))[0]
 
