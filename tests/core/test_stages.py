@@ -56,16 +56,14 @@ def components_of(table):
 
 
 @pytest.mark.parametrize("n_columns", [1, 16, 35])
-def test_sparse_shares_multiply_as_dense_ones(cells, block, n_columns, monkeypatch):
-    monkeypatch.setattr("sc_wrench._estimators.robust._sums.ENTRIES_PER_TASK", len(block.data) // 5)
+def test_sparse_shares_multiply_as_dense_ones(cells, block, n_columns):
     rng = np.random.default_rng(0)
     genes, caps, size = rng.random(N_GENES) < 0.6, rng.random(N_GENES, np.float32) / 500, 1 + rng.random(N_CELLS)
     table = np.minimum(dense(cells.X), caps * block.depth[:, None] + 3)[:, genes] / size[:, None]
-    shares = Shares.of(block, genes, caps, n_jobs=2)._replace(size=size)
+    shares = Shares.of(block, genes, caps)._replace(size=size)
     by_gene, by_cell = rng.random((genes.sum(), min(n_columns, 16))), rng.random((N_CELLS, n_columns))
     means = averaging(rng.integers(4, size=N_CELLS), by_cell[:, 0])
     np.testing.assert_allclose(shares.project(by_gene), table @ by_gene, rtol=1e-5)
-    np.testing.assert_allclose(shares.moments(by_cell[:, 0]), by_cell[:, 0] @ [table, table**2], rtol=1e-5)
     np.testing.assert_allclose(shares.pool(by_cell), by_cell.T @ table, rtol=1e-5)
     np.testing.assert_allclose(Pools.of(means.T, shares).shares, means @ table, rtol=1e-5)
 

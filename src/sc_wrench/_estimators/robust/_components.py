@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ._gene_weights import moderated
 from ._lanes import LANES
-
-if TYPE_CHECKING:
-    from ._sums import Shares
+from ._sums import Shares, moments
 
 N_COMPONENTS = LANES - 1  # with the weighted total, they fill one vector of the processor
 POWER_STEPS = 3  # settle the components that stand out; the others do not matter
@@ -31,7 +29,7 @@ class Components(NamedTuple):
 
 def find_components(shares: Shares, cell_weight: np.ndarray) -> Components:
     """Take the weighted principal components of the shares, each gene scaled by its standard deviation."""
-    mean, squares = shares.moments(cell_weight)
+    mean, squares = moments(shares.capped, shares.n_genes, shares.size, cell_weight, less=0)
     mean += 1e-30
     variance = np.maximum(squares - mean**2, 0)
     counting = mean * (cell_weight @ (1 / shares.size))

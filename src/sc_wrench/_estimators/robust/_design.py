@@ -13,12 +13,12 @@ from ._gene_weights import moderated
 from ._offsets import Comparison, compare_pools, group_offsets
 from ._pools import Pools, averaging, sides
 from ._sample import cell_weights
+from ._sums import Shares, moments
 
 if TYPE_CHECKING:
     from ..._labels import Groups
     from ._model import Fit, Placed
     from ._sample import Sample
-    from ._sums import Shares
 
 LEFT_OVER = 0.1  # of a confounder is left in, so that a design that is wholly confounded still has an answer
 MAX_ENRICHMENT = 2  # a cluster that one of many labels has to itself keeps its weight
@@ -46,7 +46,7 @@ def compare_groups(fit: Fit, sample: Sample, size: np.ndarray, placed: Placed, g
 def _dispersion_within(pools: Pools, shares: Shares, codes: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Return each gene's squared biological coefficient of variation within the groups."""
     weight = weight / weight.sum()
-    mean, square = shares.moments(weight)
+    mean, square = moments(shares.capped, shares.n_genes, shares.size, weight, less=0)
     frequencies = np.bincount(codes, weight)
     of_means, residual_share = frequencies @ np.square(pools.shares) + 1e-30, frequencies @ (1 - 1 / pools.n_cells)
     variance = (square - of_means) / (residual_share + 1e-3) - mean * (weight @ (1 / shares.size))

@@ -36,9 +36,9 @@ def estimate(
     if covariates is not None:
         _refuse_dependent(covariates)  # before any pass, and again once the empty cells are known
     sample = read_sample(counts, groups, rng)
-    fit = fit_model(sample, counts.n_genes, counts.n_jobs)
+    fit = fit_model(sample, counts.n_genes)
     size, clusters = counts.map(partial(_size_and_cluster, model=fit.model)).T
-    placed, depth = fit.model.place(sample.block, counts.n_jobs), counts.depth
+    placed, depth = fit.model.place(sample.block), counts.depth
     filled = depth > 0
 
     trend = _find_trend(fit, sample, size, covariates, groups, filled)

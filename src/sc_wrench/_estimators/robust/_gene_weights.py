@@ -29,13 +29,13 @@ class GeneWeights(NamedTuple):
     trust: float  # from 0, where the total is too uncertain to improve on library size, to 1
 
 
-def weigh_genes(block: Block, n_genes: int, cell_weight: np.ndarray, n_jobs: int | None = 1) -> GeneWeights:
+def weigh_genes(block: Block, n_genes: int, cell_weight: np.ndarray) -> GeneWeights:
     """Weigh each gene inversely to the variance that it adds, as far as the resulting total can be trusted."""
     depth = np.exp(cell_weight @ np.log(block.depth))
 
     def dispersions(totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each gene's mean share q, and its squared biological coefficient of variation φ, as in edgeR."""
-        mean, square = moments(block, n_genes, totals, cell_weight, less=1, n_jobs=n_jobs)
+        mean, square = moments(block, n_genes, totals, cell_weight, less=1)
         return mean, moderated(np.maximum(square / (mean**2 + 1e-300) - 1, 0), mean, cell_weight)
 
     def inverse_variance(share: np.ndarray, dispersion: np.ndarray) -> np.ndarray:
@@ -45,8 +45,7 @@ def weigh_genes(block: Block, n_genes: int, cell_weight: np.ndarray, n_jobs: int
     shares, dispersion = dispersions(block.depth)
     mild = 1 / (1 + dispersion)
     # Beside a gene that swings, every other gene's share does. So measure again, against a first weighted total.
-    first = weighted_total(block, inverse_variance(shares, dispersion), np.ones_like(shares), n_jobs)
-    share, dispersion = dispersions(first)
+    share, dispersion = dispersions(weighted_total(block, inverse_variance(shares, dispersion), np.ones_like(shares)))
     strong = inverse_variance(share, dispersion)
 
     # With parts p of the total, its log has the variance Σ p² φ + ρ Σ p φ.
@@ -55,7 +54,7 @@ def weigh_genes(block: Block, n_genes: int, cell_weight: np.ndarray, n_jobs: int
     # As that grows, abundant genes get their weight back, since the rare ones that stand in for them swing too.
     weights = strong + (MILDER * doubt) ** 2 * mild / (mild @ shares)
     caps = (CAP * (1 + doubt) * shares).astype(np.float32)
-    totals = weighted_total(block, weights, caps, n_jobs)
+    totals = weighted_total(block, weights, caps)
     to_reads = depth / np.exp(cell_weight @ np.log(totals))
     return GeneWeights(weights * to_reads, caps, shares, totals * to_reads, 1 / (1 + doubt**3))
 

@@ -47,18 +47,18 @@ class Model(NamedTuple):
     reads_per_count: float = 1  # above 1 where the counts lack some of the model's genes
     cap_slack: float = 0  # added to the caps in the total, by stored models of format 2
 
-    def totals_and_scores(self, block: Block, n_jobs: int | None = 1) -> tuple[np.ndarray, np.ndarray]:
+    def totals_and_scores(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
         """Sum each cell's counts. An empty cell is taken as one typical read."""
-        sums = weighted_sums(block, self.weights, self.caps, n_jobs) * block.depth[:, None]
+        sums = weighted_sums(block, self.weights, self.caps) * block.depth[:, None]
         if self.cap_slack:
             sums[:, 0] = weighted_total(block, self.weights[:, 0], self.caps + self.cap_slack)
         sums[block.depth == 0, : 1 + len(self.origin)] = np.append(1, self.origin)
         return sums[:, 0], sums[:, 1 : 1 + len(self.origin)] / sums[:, :1] - self.origin
 
     @one_blas_thread()
-    def place(self, block: Block, n_jobs: int | None = 1) -> Placed:
+    def place(self, block: Block) -> Placed:
         """Apply the model to each cell on its own."""
-        totals, scores = self.totals_and_scores(block, n_jobs)
+        totals, scores = self.totals_and_scores(block)
         membership, scores = self.clusters.posterior(scores, totals)
         return Placed(self.size(block.depth, totals, membership, scores), membership, scores)
 
@@ -81,16 +81,16 @@ class Fit(NamedTuple):
 
 
 @one_blas_thread()
-def fit_model(sample: Sample, n_genes: int, n_jobs: int | None = 1) -> Fit:
+def fit_model(sample: Sample, n_genes: int) -> Fit:
     """Learn the model from the cells that were drawn regardless of labels."""
     block = sample.block.first(sample.n_common)
     weight = cell_weights(block.depth)
     weight /= weight.sum()
 
-    gene_weights, caps, abundance, totals, trust = weigh_genes(block, n_genes, weight, n_jobs)
+    gene_weights, caps, abundance, totals, trust = weigh_genes(block, n_genes, weight)
     least = min(np.sort(abundance)[-N_GENES:][0], WELL_COUNTED / (weight @ totals))
     genes = abundance > least * (1 - 1e-9)  # ties stay together, so that order does not matter
-    sampled = Shares.of(sample.block, genes, caps, n_jobs)
+    sampled = Shares.of(sample.block, genes, caps)
     shares = sampled._replace(capped=sampled.capped.first(sample.n_common), size=totals)
 
     components = find_components(shares, weight)

@@ -2,23 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._counts import Block, frozen
 from ..._jit import kernel
-from ..._threads import over_lines
 from . import _lanes as lanes
 from ._lanes import LANES
 
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
 FREE_COUNTS = 3  # above every cap, so that counting noise is not trimmed
-ENTRIES_PER_TASK = 2**19
-
-Rows = tuple[np.ndarray, np.ndarray, np.ndarray]  # indptr, indices and data
 
 
 class Shares(NamedTuple):
@@ -27,78 +20,54 @@ class Shares(NamedTuple):
     capped: Block
     size: np.ndarray
     n_genes: int
-    n_jobs: int | None
 
     @classmethod
-    def of(cls, block: Block, genes: np.ndarray, caps: np.ndarray, n_jobs: int | None = 1) -> Shares:
+    def of(cls, block: Block, genes: np.ndarray, caps: np.ndarray) -> Shares:
         """Keep the genes of a mask, as shares of the depth."""
         column = np.where(genes, np.cumsum(genes) - 1, -1).astype(np.int32)
         indptr, indices = np.zeros_like(block.indptr), np.empty(block.indptr[-1], np.uint32)
         data = np.empty(len(indices), np.float32)
         _select_capped(*block, column, caps, indptr, indices, data)
         capped = Block(*frozen(indptr, indices[: indptr[-1]], data[: indptr[-1]], block.depth))
-        return cls(capped, block.depth, int(genes.sum()), n_jobs)
+        return cls(capped, block.depth, int(genes.sum()))
 
     def project(self, directions: np.ndarray) -> np.ndarray:
         """Return `shares @ directions`, for at most `LANES` directions."""
-        sums = weighted_sums(self.capped, lanes.table(directions), np.ones(self.n_genes, np.float32), self.n_jobs)
+        sums = weighted_sums(self.capped, lanes.table(directions), np.ones(self.n_genes, np.float32))
         return sums[:, : directions.shape[1]] * (self.capped.depth / self.size)[:, None]
 
     def pool(self, weights: np.ndarray) -> np.ndarray:
         """Return `weights.T @ shares`."""
-        by_cell = weights / self.size[:, None]
-
-        def add(rows: slice, counts: Rows) -> np.ndarray:
-            pools = []
-            for part in np.hsplit(by_cell[rows], range(LANES, by_cell.shape[1], LANES)):
-                total = lanes.table(np.zeros((self.n_genes, 0)))
-                _scatter(*counts, lanes.table(part), total)
-                pools.append(total[:, : part.shape[1]])
-            return np.hstack(pools)
-
-        return np.sum(_over_rows(add, self.capped, self.n_jobs), axis=0).T
-
-    def moments(self, weight: np.ndarray) -> np.ndarray:
-        """Return each gene's weighted sum of shares, and of their squares."""
-        return moments(self.capped, self.n_genes, self.size, weight, 0, self.n_jobs)
+        pools = []
+        for part in np.hsplit(weights / self.size[:, None], range(LANES, weights.shape[1], LANES)):
+            total = lanes.table(np.zeros((self.n_genes, 0)))
+            _scatter(*self.capped[:3], lanes.table(part), total)
+            pools.append(total.T[: part.shape[1]])
+        return np.vstack(pools)
 
 
-def _over_rows(work: Callable[[slice, Rows], Any], block: Block, n_jobs: int | None) -> list[Any]:
-    """Do the work on runs of rows, in threads. The data alone decide the runs, and so the order of all sums."""
-    return list(
-        over_lines(lambda rows, edges: work(rows, (edges, *block[1:3])), block.indptr, ENTRIES_PER_TASK, n_jobs)
-    )
-
-
-def moments(
-    block: Block, n_genes: int, size: np.ndarray, weight: np.ndarray, less: int, n_jobs: int | None
-) -> np.ndarray:
+def moments(block: Block, n_genes: int, size: np.ndarray, weight: np.ndarray, less: int) -> np.ndarray:
     """Sum each gene's weighted y / s, and y (y - less) / s². Less 1, that leaves counting noise out of the square."""
-
-    def add(rows: slice, counts: Rows) -> np.ndarray:
-        total = np.zeros(n_genes, complex)  # two sums in one addition
-        _add_moments(*counts, weight[rows] / size[rows], weight[rows] / size[rows] ** 2, float(less), total)
-        return total
-
-    total = np.sum(_over_rows(add, block, n_jobs), axis=0)
+    total = np.zeros(n_genes, complex)  # two sums in one addition
+    _add_moments(*block[:3], weight / size, weight / size**2, float(less), total)
     return np.array([total.real, total.imag])
 
 
-def weighted_total(block: Block, weights: np.ndarray, caps: np.ndarray, n_jobs: int | None = 1) -> np.ndarray:
+def weighted_total(block: Block, weights: np.ndarray, caps: np.ndarray) -> np.ndarray:
     """Sum each cell's capped counts, with a weight for each gene."""
-    totals, by_gene = np.empty(len(block.depth)), (weights.astype(np.float64), caps.astype(np.float32))
-    _over_rows(lambda rows, counts: _weighted_total(*counts, block.depth[rows], *by_gene, totals[rows]), block, n_jobs)
+    totals = np.empty(len(block.depth))
+    _weighted_total(*block, weights.astype(np.float64), caps.astype(np.float32), totals)
     return totals
 
 
-def weighted_sums(block: Block, weights: np.ndarray, caps: np.ndarray, n_jobs: int | None = 1) -> np.ndarray:
+def weighted_sums(block: Block, weights: np.ndarray, caps: np.ndarray) -> np.ndarray:
     """Multiply each cell's capped counts, over its depth, by a genes × `LANES` table of weights."""
     if weights.shape != (len(caps), LANES):  # the loop does not check its bounds
         raise ValueError(f"The model is damaged: its weights have the shape {weights.shape}. Fit it again.")
     per_read = (1 / np.where(block.depth > 0, block.depth, 1)).astype(np.float32)
     sums = np.empty((len(per_read), LANES), np.float32)
     weights, caps = frozen(np.asarray(weights, np.float32), np.asarray(caps, np.float32))
-    _over_rows(lambda rows, counts: _weighted_sums(*counts, per_read[rows], weights, caps, sums[rows]), block, n_jobs)
+    _weighted_sums(*block[:3], per_read, weights, caps, sums)
     return sums
 
 
