@@ -8,10 +8,9 @@ import time
 from contextlib import ExitStack
 from unittest import mock
 
-import anndata as ad
 import numpy as np
 import scanpy as sc
-from common import large_input
+from common import large_input, shell
 
 import sc_wrench as sw
 
@@ -42,8 +41,7 @@ def states(counts):
 
 
 def seconds(adata, arguments, checked):
-    layers = {name: layer for name, layer in adata.layers.items() if name is not None}
-    fresh = ad.AnnData(adata.X, adata.obs.copy(), adata.var.copy(), dict(adata.uns), layers=layers)
+    fresh = shell(adata)
     with ExitStack() as patches:
         for name, stand_in in {} if checked else NO_CHECKS.items():
             patches.enter_context(mock.patch(f"sc_wrench._anndata.{name}", stand_in))

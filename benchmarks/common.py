@@ -19,7 +19,8 @@ def large_input(n_cells=100_000, groups=20):
 def shell(adata):
     """A new AnnData around the same matrix and results."""
     parts = {name: getattr(adata, name).copy() for name in ("obs", "var", "uns")}
-    return ad.AnnData(adata.X, **parts, obsm=dict(adata.obsm), varm=dict(adata.varm))
+    layers = {name: layer for name, layer in adata.layers.items() if name is not None}
+    return ad.AnnData(adata.X, **parts, obsm=dict(adata.obsm), varm=dict(adata.varm), layers=layers)
 
 
 def matrix_bytes(adata):

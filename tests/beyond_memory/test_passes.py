@@ -50,6 +50,14 @@ def test_diagnostics_make_the_documented_passes(small, tool):
     assert max((reads() - before).values()) == documented(f"tl.{tool}")
 
 
+def test_markers_make_the_documented_passes(small):
+    adata, reads = watched(small)
+    sw.pp.size_factors(adata, "group")
+    before = reads()
+    sw.tl.markers(adata, "group")
+    assert max((reads() - before).values()) == documented("tl.markers")
+
+
 @pytest.mark.parametrize("groupby", ["group", None])
 def test_normalize_reads_twice_and_computes_no_result(atlas, groupby):
     adata, reads = watched(atlas)

@@ -47,9 +47,19 @@ def assert_finds_changes(adata):
     assert called.isin(changed).mean() > 0.8
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/choosing.md"])
-def test_front_pages_normalize(page):
-    assert "counts" in follow(page, adata=study())["adata"].layers
+def test_readme():
+    survey = study(24, depth=100_000)
+    survey.to_df().T.assign(taxonomy="k__Bacteria; g__" + survey.var_names).to_csv("table.tsv", sep="\t")
+    survey.obs[["condition"]].to_csv("samples.tsv", sep="\t", index_label="sample")
+    names = follow("README.md", adata=study())
+    assert names["adata"].uns["wrench_markers"]["names"].dtype.names == ("B", "T")
+    assert_finds_changes(names["adata"])
+    assert set(sw.get.differential(names["types"])["feature"]) == {"B", "T"}
+    assert len(sw.get.differential(names["stool"]).query("adjusted_p_value < 0.1")) > 20
+
+
+def test_choosing():
+    assert "counts" in follow("docs/choosing.md", adata=study())["adata"].layers
 
 
 def test_single_cells():

@@ -86,7 +86,7 @@ def _transpose(
 ) -> None:
     """Scatter a band's entries to those of its rows that have a cursor.
 
-    Each column's part and each row's end lie elsewhere in memory. Fetching them ahead makes this three times as fast.
+    Each column's part and each row's end lie elsewhere in memory. So they are fetched ahead.
     """
     for gene in range(len(starts)):
         ahead = min(gene + GENES_AHEAD, len(starts) - 1)
