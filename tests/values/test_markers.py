@@ -14,7 +14,7 @@ from values.thinned import expected_logs, thinned
 import sc_wrench as sw
 from sc_wrench._markers._compare import _two_sided
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:Writing zarr v2")
 KEY, FIELDS = "wrench_markers", ["scores", "pvals", "pvals_adj", "logfoldchanges", "auc"]
 
 

@@ -83,7 +83,7 @@ class Model:
         for name in question.variables:
             # A slope has no cells: its sides are the samples above and below the mean.
             if question.any_difference or question.levels or self._holds_labels(name):
-                cells = pd.factorize(cells * len(rows) + pd.factorize(self.data[name].array[rows])[0])[0]
+                cells = pd.factorize(cells * len(rows) + pd.factorize(self.data[name].iloc[rows])[0])[0]
         if question.any_difference:
             return design.any_difference(question.columns, cells)
         if not question.levels:
