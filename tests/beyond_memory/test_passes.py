@@ -41,21 +41,15 @@ def test_methods_make_the_documented_passes(small, method):
     assert max(reads().values()) == documented(f'"{method}"')
 
 
-@pytest.mark.parametrize("tool", ["fold_change_bias", "pseudocount_bias", "spike_in_trend", "compare_methods"])
-def test_diagnostics_make_the_documented_passes(small, tool):
+@pytest.mark.parametrize(
+    "tool", ["fold_change_bias", "pseudocount_bias", "spike_in_trend", "compare_methods", "markers"]
+)
+def test_tools_make_the_documented_passes(small, tool):
     adata, reads = watched(small)
     sw.pp.size_factors(adata, "group")
     before = reads()
-    getattr(sw.tl, tool)(adata)
+    getattr(sw.tl, tool)(adata, **{"groupby": "group"} if tool == "markers" else {})
     assert max((reads() - before).values()) == documented(f"tl.{tool}")
-
-
-def test_markers_make_the_documented_passes(small):
-    adata, reads = watched(small)
-    sw.pp.size_factors(adata, "group")
-    before = reads()
-    sw.tl.markers(adata, "group")
-    assert max((reads() - before).values()) == documented("tl.markers")
 
 
 @pytest.mark.parametrize("groupby", ["group", None])

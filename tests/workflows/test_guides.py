@@ -52,6 +52,7 @@ def test_readme():
     survey.to_df().T.assign(taxonomy="k__Bacteria; g__" + survey.var_names).to_csv("table.tsv", sep="\t")
     survey.obs[["condition"]].to_csv("samples.tsv", sep="\t", index_label="sample")
     names = follow("README.md", adata=study())
+    assert "counts" in names["adata"].layers
     assert names["adata"].uns["wrench_markers"]["names"].dtype.names == ("B", "T")
     assert_finds_changes(names["adata"])
     assert set(sw.get.differential(names["types"])["feature"]) == {"B", "T"}
