@@ -120,6 +120,19 @@ def test_a_label_of_four_cells_does_not_move_the_large_ones_against_each_other(r
         assert error(factors(counts, labels)[large], factors(counts)[large]) < 0.025
 
 
+@pytest.mark.parametrize("noise", [0.5, 0.9])
+def test_large_rises_in_a_shallow_survey_are_corrected(real_data, noise):
+    profile, in_second, errors = dense(real_data("soils88_ph").X).sum(axis=0), np.arange(20) >= 9, []
+    for seed in range(5):
+        rng, n_taxa = np.random.default_rng(seed), len(profile)
+        change = rng.choice([0, 1, -1], n_taxa, p=[0.7, 0.255, 0.045]) * rng.normal(2.5, 0.8, n_taxa)
+        abundances = profile * np.exp(np.outer(in_second, change)) * rng.gamma(noise**-2, noise**2, (20, n_taxa))
+        size = 8000 / abundances.sum(axis=1)
+        counts = rng.poisson(abundances * size[:, None])
+        errors.append(error(factors(counts, in_second), size) / error(counts.sum(axis=1), size))
+    assert np.mean(errors) < 0.15
+
+
 def test_barcodes_of_ambient_reads_do_not_move_the_cells():
     rng, cells = np.random.default_rng(0), sw.datasets.simulate(300, 500).X
     soup = dense(cells).sum(axis=0, dtype=float)
