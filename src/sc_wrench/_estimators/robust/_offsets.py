@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 
 NEIGHBOURS = 3  # similar groups share the most unchanged genes
 MIN_READS = 3  # the log of fewer is biased; a higher bar favours the genes that rose
-# A shift fades where its peak is this wide, its error this large, or this share of the genes is in one pool alone.
-MAX_WIDTH, MAX_ERROR, MAX_ABSENT = 0.18, 0.13, 0.08
+# A shift fades where its peak is this wide, or its error this large.
+MAX_WIDTH, MAX_ERROR = 0.18, 0.13
 USUAL_OFFSET = 0.22  # the prior's standard deviation, which keeps a chain of small groups from moving large ones
 MODULE_SHARE = 0.075  # of a typical gene's dispersion is shared with other genes, so more genes do not average it out
 
@@ -56,8 +56,7 @@ def compare_pools(pools: Pools, first: int, second: int, dispersion: np.ndarray,
     counts, per_cell = pools.shares[pair] * pools.n_reads[pair, None], (1 / pools.n_cells[pair]).sum()
     changes, reads = pools.log_changes(first, second)
     genes = reads > MIN_READS
-    in_both = (counts[:, genes] > 0.5).all(axis=0)
-    if not in_both.any():
+    if not (counts[:, genes] > 0.5).all(axis=0).any():
         return PairShift(0, 0, 0, USUAL_SHIFT**2, 0)
     variances = (1 / (counts[:, genes] + 0.5)).sum(axis=0) + dispersion[genes] * per_cell
     earlier = np.log(pools.depth_per_size[second] / pools.depth_per_size[first])  # the search starts at library size
@@ -65,7 +64,7 @@ def compare_pools(pools: Pools, first: int, second: int, dispersion: np.ndarray,
     left, variance = shift.value - earlier, shift.standard_error**2 + 1e-6
 
     with_modules = variance + _shared_variance(dispersion, pools.n_cells[pair])
-    doubt = (shift.width / MAX_WIDTH) ** 2 + variance / MAX_ERROR**2 + ((1 - in_both.mean()) / MAX_ABSENT) ** 2
+    doubt = (shift.width / MAX_WIDTH) ** 2 + variance / MAX_ERROR**2
     # Shrinking what lies within its error keeps labels that mean nothing from adding noise.
     by_chance = caution * (with_modules + shift.width**2) / (left**2 + 1e-12)
     settled = np.exp(-((2 * (shift.width / WIDE) ** 2 + with_modules / MAX_TRUSTED_ERROR**2) ** 4))
