@@ -45,11 +45,6 @@ class Shift(NamedTuple):
     unchanged_share: float
     width: float = 0.0  # the standard deviation of the peak, beyond the features' errors
 
-    @property
-    def is_trusted(self) -> bool:
-        """Whether the counts settle the shift."""
-        return self.standard_error < MAX_TRUSTED_ERROR
-
 
 def find_shift(changes: np.ndarray, errors: np.ndarray) -> Shift:
     """Take finite natural log fold changes under library size, and their positive standard errors."""

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sc_wrench._shift import find_shift
+from sc_wrench._shift import MAX_TRUSTED_ERROR, find_shift
 
 TRUTH = -0.6
 
@@ -59,7 +59,7 @@ def test_two_equal_peaks_leave_the_shift_open():
     shift = find_shift(np.append(half, -half), np.full(1000, 0.1))
     assert shift.value == pytest.approx(0, abs=0.05)
     assert shift.standard_error > 0.4
-    assert not shift.is_trusted
+    assert shift.standard_error >= MAX_TRUSTED_ERROR
 
 
 @pytest.mark.parametrize(("centre", "spread"), [(0, 1.2), (TRUTH, 0.3)])
