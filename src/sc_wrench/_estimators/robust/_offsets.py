@@ -63,7 +63,7 @@ def compare_pools(pools: Pools, first: int, second: int, dispersion: np.ndarray,
     shift = find_shift(changes[genes] + earlier, np.sqrt(variances))
     left, variance = shift.value - earlier, shift.standard_error**2 + 1e-6
 
-    with_modules = variance + _shared_variance(dispersion, pools.n_cells[pair])
+    with_modules = variance + _shared_variance(dispersion, per_cell)
     doubt = (shift.width / MAX_WIDTH) ** 2 + variance / MAX_ERROR**2
     # Shrinking what lies within its error keeps labels that mean nothing from adding noise.
     by_chance = caution * (with_modules + shift.width**2) / (left**2 + 1e-12)
@@ -71,8 +71,8 @@ def compare_pools(pools: Pools, first: int, second: int, dispersion: np.ndarray,
     return PairShift(left, left * np.exp(-(doubt**4)) / (1 + by_chance**2), settled, variance, shift.unchanged_share)
 
 
-def _shared_variance(dispersion: np.ndarray, n_cells: np.ndarray) -> np.ndarray:
-    return MODULE_SHARE * np.median(dispersion) * (1 / n_cells).sum(axis=-1)
+def _shared_variance(dispersion: np.ndarray, per_cell: np.ndarray) -> np.ndarray:
+    return MODULE_SHARE * np.median(dispersion) * per_cell
 
 
 def group_offsets(pools: Pools, position: np.ndarray, components: Components, caution: float = 1) -> Comparison:
@@ -93,9 +93,10 @@ def group_offsets(pools: Pools, position: np.ndarray, components: Components, ca
     # Minimize Σ (offset[a] - offset[b] - applied)² / variance + Σ offset² / USUAL_OFFSET².
     identity = sp.eye_array(n_groups, format="csr")
     differences = identity[pairs[:, 0]] - identity[pairs[:, 1]]
+    per_cell = (1 / pools.n_cells[pairs]).sum(axis=1)
     # A group of a few cells follows its large neighbours, and must not move them against each other.
-    smallness = np.sqrt((per_cell := (1 / pools.n_cells[pairs]).sum(axis=1)) / per_cell.min())
-    weighted = differences.T / (smallness * (variance + _shared_variance(components.dispersion, pools.n_cells[pairs])))
+    smallness = np.sqrt(per_cell / per_cell.min())
+    weighted = differences.T / (smallness * (variance + _shared_variance(components.dispersion, per_cell)))
     system = weighted @ differences + identity / USUAL_OFFSET**2
     offset = cg(system, weighted @ applied, rtol=1e-8, atol=1e-9, M=sp.diags_array(1 / system.diagonal()))[0]
 
